@@ -32,6 +32,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import uuid
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -295,6 +296,14 @@ class Cluster:
     def psql(self, script: str, *options: str, database: str = "postgres") -> str:
         """Feed a script to psql, stopping at the first error."""
         return self.run("psql", "-XqAt", "-vON_ERROR_STOP=1", *options, database, stdin=script)
+
+    def pgbench(
+        self, database: str, scripts: Sequence[str], *options: str
+    ) -> subprocess.Popen[str]:
+        """Start pgbench on an even mix of the scripts; communicate() waits for its output."""
+        files = [self.write(f"{uuid.uuid4().hex}.pgbench", script) for script in scripts]
+        command = ["pgbench", "--no-vacuum", *(f"--file={file}" for file in files), *options]
+        return self.spawn(*command, database, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def write(self, name: str, content: str) -> Path:
         """Write a file in the cluster's folder that only the server's user may read."""
