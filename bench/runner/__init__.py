@@ -1,0 +1,1 @@
+"""Measures lines: the same work done by hotcache and by its peers."""
