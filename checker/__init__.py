@@ -1,0 +1,1 @@
+"""A differential checker: hotcache against SELECT, under generated schemas and traffic."""

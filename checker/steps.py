@@ -1,0 +1,27 @@
+"""What the generators hand to a session.
+
+A script is drawn whole before any of it runs, so a session's statements depend on the seed
+alone, never on which of them succeeded.
+"""
+
+from dataclasses import dataclass
+
+from .reads import Read
+
+
+@dataclass(frozen=True)
+class Step:
+    sql: str
+    # Set if the statement returns what this read's comparing function found.
+    read: Read | None = None
+    selects: int = 0
+    # Tables whose SELECT this statement changes without waiting for their readers.
+    unsettles: tuple[str, ...] = ()
+    # Repeat the statement until it gets its locks; a script is otherwise abandoned.
+    insist: bool = False
+    # Any row that the statement returns is a finding.
+    expect_no_rows: bool = False
+    pause: float = 0.0
+
+
+Script = list[Step]
