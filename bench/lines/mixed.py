@@ -11,7 +11,7 @@ from .lists import CACHED_TAG_JSON, FRONT_ROWS, FRONT_TOTAL, TAG_JSON, TAGS, pag
 from .rows import BLOGS, HOT_KEYS, PEER_SETTINGS
 from .writes import INSERT, SCHEMAS, UPDATE, copies, in_schema
 
-REQUESTS = 5000
+REQUESTS = 2000
 
 
 class Action(NamedTuple):
@@ -66,6 +66,7 @@ def blog_load(write_percent: int) -> Line:
         requests=requests,
         target=1,
         depth=1,
+        once=True,  # so that both copies take the same writes
         setup=[
             *copies(HOT_KEYS),
             *(f"CALL copy_tags('{schema}')" for schema in SCHEMAS),

@@ -86,20 +86,21 @@ def peak_memory(event: str, statement: str) -> list[str]:
     ]
 
 
-def bulk(name: str, event: str, statement: str, setup: Sequence[str], refill: str = "") -> Line:
-    def side(schema: str) -> Side:
-        reset = [f"TRUNCATE {schema}.blogs; {refill.format(schema)}", "CHECKPOINT"]
+def bulk(name: str, event: str, statement: str, posts: int, setup: Sequence[str] = ()) -> Line:
+    """Each round begins with a new table of that many posts, the first of them cached."""
+
+    def side(schema: str, *then: str) -> Side:
+        reset = [f"CALL copy_blog('{schema}', {posts})", *then, "CHECKPOINT"]
         return replace(in_schema(schema, statement), reset=reset)
 
     return Line(
         name,
         peers={"unwatched": side("plain")},
-        hotcache=side("cached"),
+        hotcache=side("cached", "SELECT hotcache.watch('cached.blogs')", READ_SOME),
         requests=no_params,
         target=costs_at_most(1.2),
         bulk=True,
         setup=[*copies(0), *setup],
-        watch=["cached.blogs"],
         probe=ROWS_MATCH,
         gauge=peak_memory(event, statement),
     )
@@ -129,12 +130,6 @@ LINES = [
     with_lists_in_use(write("insert", INSERT, new_posts, 1.15)),
     unwatched("unwatched_select", "SELECT * FROM blogs WHERE id = $1", GET.requests, depth=16),
     unwatched("unwatched_update", UPDATE, new_titles, depth=1),
-    bulk("bulk_copy", "INSERT", "COPY blogs FROM 'blogs.tsv'", setup=[DUMP_BLOG]),
-    bulk(
-        "bulk_update",
-        "UPDATE",
-        "UPDATE blogs SET title = upper(title)",
-        setup=[],
-        refill="INSERT INTO {}.blogs SELECT * FROM public.blogs",
-    ),
+    bulk("bulk_copy", "INSERT", "COPY blogs FROM 'blogs.tsv'", posts=0, setup=[DUMP_BLOG]),
+    bulk("bulk_update", "UPDATE", "UPDATE blogs SET title = upper(title)", posts=1_000_000),
 ]

@@ -13,6 +13,7 @@ from .model import BenchError
 # Nothing runs but the measured backend, and a commit does not wait for the disk.
 SETTINGS = {
     "shared_buffers": "2GB",
+    "max_connections": 150,
     "work_mem": "64MB",
     "maintenance_work_mem": "256MB",
     "jit": "off",
