@@ -55,9 +55,9 @@ def check_server(admin: Connection) -> None:
         "SELECT current_setting('is_superuser')::bool,"
         " current_setting('max_prepared_transactions')::int, current_setting('server_encoding')"
     ).fetchall()[0]
-    if not superuser or prepared < 3 or encoding != "UTF8":
+    if not superuser or prepared < 4 or encoding != "UTF8":
         raise psycopg.OperationalError(
-            "the checker needs a superuser, a UTF8 database and max_prepared_transactions >= 3"
+            "the checker needs a superuser, a UTF8 database and max_prepared_transactions >= 4"
         )
     admin.execute("CREATE EXTENSION IF NOT EXISTS hotcache")
 

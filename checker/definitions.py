@@ -41,6 +41,7 @@ def create_all(rng: Random, tables: list[Table], replicate: bool) -> Iterator[st
         yield from grant_access(table)
         yield define_render(table, 0)
         yield writes.populate(table)
+        yield from meddle(rng, table)
         yield f"ANALYZE {table.name}"
         yield watch(table, replicate)
 
@@ -97,6 +98,22 @@ def grant_access(table: Table) -> Iterator[str]:
     )
     if table.row_security:
         yield f"ALTER TABLE {table.name} ENABLE ROW LEVEL SECURITY"
+
+
+def meddle(rng: Random, table: Table) -> Iterator[str]:
+    """A trigger that changes a row again: before or after hotcache's own."""
+    if rng.random() < 0.6:
+        return
+    same_row = table.key_is([f"NEW.{column.name}" for column in table.key])
+    yield (
+        f"CREATE FUNCTION meddle_{table.name}() RETURNS trigger LANGUAGE plpgsql AS"
+        f" 'BEGIN IF NEW.n % 5 = 0 THEN UPDATE {table.name} SET n = n + 1, live = NOT live"
+        f" WHERE {same_row}; END IF; RETURN NULL; END'"
+    )
+    yield (
+        f"CREATE TRIGGER {rng.choice(['a_meddler', 'z_meddler'])} AFTER UPDATE ON {table.name}"
+        f" FOR EACH ROW EXECUTE FUNCTION meddle_{table.name}()"
+    )
 
 
 def define_threshold(schema: str, value: int) -> str:

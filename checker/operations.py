@@ -4,25 +4,35 @@ Each script leaves the schema as the other generators expect it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from random import Random
 
 from . import definitions, writes
 from .schema import Table
-from .steps import Script, Step
+from .steps import Refusal, Script, Step
+from .traffic import BRIEF, READ_COMMITTED, Traffic, begin
 
 # How long a passing state lasts, such as a disabled trigger: enough for some writes and reads.
 WHILE = 0.04
 
 
-@dataclass
-class Operations:
-    """The generator of the one session that runs DDL, and of the one that tends the cache."""
+def firmly(sql: str, *unsettles: str, pause: float = 0.0) -> Step:
+    """A step that later ones rely on."""
+    return Step(sql, unsettles=unsettles, if_refused=Refusal.REPEAT, pause=pause)
 
-    rng: Random
-    tables: list[Table]
-    ddl_pause: float
-    replicate: bool
+
+def for_a_while(there: str, back: str, *unsettles: str) -> Script:
+    return [firmly(there, *unsettles, pause=WHILE), firmly(back, *unsettles)]
+
+
+class Operations:
+    """The generator of the one session that runs DDL, or of the one that tends the cache."""
+
+    def __init__(self, traffic: Traffic, ddl_pause: float, replicate: bool) -> None:
+        self.traffic = traffic
+        self.rng = traffic.rng
+        self.tables = traffic.tables
+        self.names = [table.name for table in traffic.tables]
+        self.ddl_pause = ddl_pause
+        self.replicate = replicate
 
     def migration(self) -> Script:
         kinds: list[Callable[[Table], Script]] = [
@@ -31,23 +41,23 @@ class Operations:
             self.truncate,
             self.reindex,
             self.suspend_trigger,
-            self.suspend_trigger,
+            self.write_unwatched,
             self.write_unwatched,
             self.rewatch,
             self.revoke,
             self.toggle_row_security,
             self.redefine_functions,
-            self.rename_label,
+            self.alter_types,
             self.detach,
+            self.regret,
         ]
         table = self.rng.choice([table for table in self.tables if table.popularity >= 1])
-        script = [replace(step, insist=True) for step in self.rng.choice(kinds)(table)]
         # A miss on the Redis port may queue behind DDL that waits for the port's own checker:
         # a deadlock that the server cannot see.
         patience = Step(
             "SET lock_timeout = '500ms'", pause=self.rng.expovariate(1 / self.ddl_pause)
         )
-        return [patience, *script]
+        return [patience, *self.rng.choice(kinds)(table)]
 
     def upkeep(self) -> Script:
         rng = self.rng
@@ -66,8 +76,11 @@ class Operations:
         sql = rng.choices(list(choices), list(choices.values()))[0]
         return [Step(sql, expect_no_rows="verify" in sql, pause=rng.expovariate(1 / 0.05))]
 
-    def transaction(self, *statements: str) -> Step:
-        return Step("; ".join(["BEGIN", *statements, self.rng.choice(["COMMIT"] * 4 + ["ABORT"])]))
+    def transaction(self, table: Table, *statements: str) -> Script:
+        """Runs DDL, reads what only this transaction can see yet, and ends in any way."""
+        opening = [begin(READ_COMMITTED, table), *self.traffic.draw_apply_delay()]
+        script = [Step("; ".join([*opening, *statements])), self.traffic.compare(table, BRIEF)]
+        return script + self.traffic.ending(0, odds=(4, 1, 1))
 
     def reshape(self, table: Table) -> Script:
         alter = f"ALTER TABLE {table.name}"
@@ -79,106 +92,140 @@ class Operations:
             ]
         )
         return [
-            Step(f"{alter} ADD extra varchar(9) DEFAULT '{writes.pick(self.rng)}'", pause=WHILE),
-            Step(f"{alter} {change}", pause=WHILE),
-            Step(f"{alter} RENAME extra TO spare", pause=WHILE),
-            Step(f"{alter} DROP spare"),
+            firmly(f"{alter} ADD extra varchar(9) DEFAULT '{writes.pick(self.rng)}'", pause=WHILE),
+            firmly(f"{alter} {change}", pause=WHILE),
+            *for_a_while(f"{alter} RENAME extra TO spare", f"{alter} DROP spare"),
         ]
 
     def rewrite(self, table: Table) -> Script:
         write = writes.update(self.rng, table)
         alter = f"ALTER TABLE {table.name} ALTER n TYPE int USING n + 1"
         choices = [
-            Step(f"VACUUM FULL {table.name}"),
-            Step(f"CLUSTER {table.name} USING {table.name}_pkey"),
-            self.transaction(alter, write),
-            self.transaction(f"LOCK {table.name}", write, alter),
-            self.transaction("SAVEPOINT s", alter, "ROLLBACK TO s", write),
+            [Step(f"VACUUM FULL {self.any_part(table)}")],
+            [Step(f"CLUSTER {table.name} USING {table.name}_pkey")],
+            self.transaction(table, alter, write),
+            self.transaction(table, f"LOCK {table.name}", write, alter),
+            self.transaction(table, "SAVEPOINT s", alter, "ROLLBACK TO s", write),
         ]
-        return [self.rng.choice(choices)]
+        return self.rng.choice(choices)
 
     def truncate(self, table: Table) -> Script:
-        name = self.rng.choice([table.name] + [part.name for part in table.partitions])
-        truncate = f"TRUNCATE {name} CASCADE"
+        truncate = f"TRUNCATE {self.any_part(table)} CASCADE"
         refill = [writes.populate(t) for t in self.tables if t is table or t.target is table]
-        if self.rng.random() < 0.5:
-            return [self.transaction(truncate, *refill)]
-        return [Step(truncate, pause=WHILE), Step("; ".join(refill))]
+        at_once = self.transaction(table, truncate, *refill)
+        return self.rng.choice([at_once, for_a_while(truncate, "; ".join(refill))])
 
     def reindex(self, table: Table) -> Script:
         index = self.rng.choice(table.indexes)
         choices = [
-            Step(f"REINDEX TABLE {table.name}"),
-            self.transaction(f"DROP INDEX {index.name}", definitions.create_index(table, index)),
+            [Step(f"REINDEX TABLE {table.name}")],
+            self.transaction(
+                table, f"DROP INDEX {index.name}", definitions.create_index(table, index)
+            ),
         ]
-        return [self.rng.choice(choices)]
+        if not table.partitions:
+            name = self.rng.choice([index.name, f"{table.name}_pkey"])
+            choices.append([Step(f"REINDEX INDEX CONCURRENTLY {name}", unsettles=(table.name,))])
+        return self.rng.choice(choices)
 
     def suspend_trigger(self, table: Table) -> Script:
-        name = self.rng.choice([table.name] + [part.name for part in table.leaves])
-        return [
-            Step(f"ALTER TABLE {name} DISABLE TRIGGER USER", pause=WHILE),
-            Step(f"ALTER TABLE {name} ENABLE TRIGGER USER"),
-        ]
+        alter = f"ALTER TABLE {self.any_part(table)}"
+        return for_a_while(f"{alter} DISABLE TRIGGER USER", f"{alter} ENABLE TRIGGER USER")
 
     def write_unwatched(self, table: Table) -> Script:
         """What a bulk loader does: no other session ever sees the trigger disabled."""
-        return [
-            self.transaction(
-                f"ALTER TABLE {table.name} DISABLE TRIGGER USER",
-                f"UPDATE {table.name} SET n = n + 1",
-                f"ALTER TABLE {table.name} ENABLE TRIGGER USER",
-            )
-        ]
+        name = self.any_part(table)
+        return self.transaction(
+            table,
+            f"ALTER TABLE {name} DISABLE TRIGGER USER",
+            f"UPDATE {name} SET n = n + 1",
+            f"ALTER TABLE {name} ENABLE TRIGGER USER",
+        )
 
     def rewatch(self, table: Table) -> Script:
-        ttl = self.rng.choice(["NULL", "NULL", "'1 s'"])
-        watch = Step(definitions.watch(table, self.replicate, ttl))
-        unwatch = Step(f"SELECT hotcache.unwatch('{table.name}')", pause=WHILE)
-        return self.rng.choice([[watch], [unwatch, watch]])
+        watch = definitions.watch(table, self.replicate, self.rng.choice(["NULL", "NULL", "'1 s'"]))
+        unwatch = f"SELECT hotcache.unwatch('{table.name}')"
+        return self.rng.choice([[Step(watch)], for_a_while(unwatch, watch)])
 
     def revoke(self, table: Table) -> Script:
-        privilege, role = f"SELECT ON {table.name}", definitions.READER
-        return [
-            Step(f"REVOKE {privilege} FROM {role}", unsettles=(table.name,), pause=WHILE),
-            Step(f"GRANT {privilege} TO {role}", unsettles=(table.name,)),
+        privilege, reader, narrow = (
+            f"SELECT ON {table.name}",
+            definitions.READER,
+            definitions.NARROW,
+        )
+        choices = [
+            for_a_while(
+                f"REVOKE {privilege} FROM {reader}", f"GRANT {privilege} TO {reader}", table.name
+            ),
+            for_a_while(
+                f"GRANT {reader} TO {narrow}", f"REVOKE {reader} FROM {narrow}", *self.names
+            ),
         ]
+        return self.rng.choice(choices)
 
     def toggle_row_security(self, table: Table) -> Script:
         there, back = ("DISABLE", "ENABLE") if table.row_security else ("ENABLE", "DISABLE")
-        return [
-            Step(f"ALTER TABLE {table.name} {there} ROW LEVEL SECURITY", pause=WHILE),
-            Step(f"ALTER TABLE {table.name} {back} ROW LEVEL SECURITY"),
+        alter = f"ALTER TABLE {table.name} {{}} ROW LEVEL SECURITY"
+        exempt = f"ALTER ROLE {definitions.READER} {{}}BYPASSRLS"
+        choices = [
+            for_a_while(alter.format(there), alter.format(back)),
+            for_a_while(exempt.format(""), exempt.format("NO"), *self.names),
         ]
+        return self.rng.choice(choices)
 
     def redefine_functions(self, table: Table) -> Script:
         value = self.rng.randrange(1000)
         choices = [
-            Step(definitions.define_render(table, value), unsettles=(table.name,)),
-            Step(definitions.define_threshold(definitions.SCHEMA, value), unsettles=self.names()),
+            firmly(definitions.define_render(table, value), table.name),
+            firmly(definitions.define_threshold(definitions.SCHEMA, value), *self.names),
         ]
         return [self.rng.choice(choices)]
 
-    def rename_label(self, _: Table) -> Script:
-        rename = "ALTER TYPE mood RENAME VALUE"
-        return [
-            Step(f"{rename} 'calm' TO 'still'", unsettles=self.names(), pause=WHILE),
-            Step(f"{rename} 'still' TO 'calm'", unsettles=self.names()),
-        ]
+    def alter_types(self, _: Table) -> Script:
+        """Changes how values print, with no change to any table."""
+        rename, old, new = self.rng.choice(
+            [
+                ("mood RENAME VALUE", "'calm'", "'still'"),
+                ("stamped RENAME ATTRIBUTE", "at", "since"),
+            ]
+        )
+        alter = f"ALTER TYPE {rename}"
+        return for_a_while(f"{alter} {old} TO {new}", f"{alter} {new} TO {old}", *self.names)
+
+    def regret(self, table: Table) -> Script:
+        """Reads under definitions that are never committed, and must leave no trace."""
+        change = self.rng.choice(
+            [
+                definitions.define_render(table, -1),
+                definitions.define_threshold(definitions.SCHEMA, -1),
+                "ALTER TYPE mood RENAME VALUE 'glad' TO 'never'",
+                f"ALTER TABLE {table.name} ADD never int DEFAULT 1",
+            ]
+        )
+        reads = [self.traffic.compare(table, BRIEF) for _ in range(10)]
+        return [Step(f"{begin(READ_COMMITTED, table)}; {change}"), *reads, Step("ROLLBACK")]
 
     def detach(self, _: Table) -> Script:
         table = next(table for table in self.tables if table.partitions)
         if any(other.target is table for other in self.tables):
             return self.truncate(table)  # the foreign key would forbid detaching
         part = self.rng.choice(table.partitions)
-        alter = f"ALTER TABLE {part.parent}"
-        return [
-            Step(f"{alter} DETACH PARTITION {part.name}", unsettles=(table.name,)),
-            Step(f"UPDATE {part.name} SET n = n + 1", pause=WHILE),
-            Step(
-                f"{alter} ATTACH PARTITION {part.name} FOR VALUES {part.bound}",
-                unsettles=(table.name,),
-            ),
+        detach = f"ALTER TABLE {part.parent} DETACH PARTITION {part.name}"
+        attach = f"ALTER TABLE {part.parent} ATTACH PARTITION {part.name} FOR VALUES {part.bound}"
+        finish = (
+            "DO $$BEGIN CASE (SELECT inhdetachpending FROM pg_inherits"
+            f" WHERE inhrelid = '{part.name}'::regclass) WHEN true THEN {detach} FINALIZE;"
+            f" WHEN false THEN {detach}; ELSE NULL; END CASE; END$$"
+        )
+        script = [
+            firmly(finish, table.name),
+            *for_a_while(f"UPDATE {part.name} SET n = n + 1", attach, table.name),
         ]
+        # PostgreSQL adds a constraint here that breaks a subpartition whose columns are reordered.
+        if part.partition_by or part.parent != table.name or self.rng.random() < 0.5:
+            return script
+        start = Step(f"{detach} CONCURRENTLY", unsettles=(table.name,), if_refused=Refusal.GO_ON)
+        return [start, *script]
 
-    def names(self) -> tuple[str, ...]:
-        return tuple(table.name for table in self.tables)
+    def any_part(self, table: Table) -> str:
+        return self.rng.choice([table.name] + [part.name for part in table.partitions])

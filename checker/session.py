@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 
 from . import definitions
-from .steps import Script, Step
+from .steps import Refusal, Script, Step
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -138,8 +138,8 @@ class Session(Actor):
         self.script_began = monotonic()
         self.tally.scripts += 1
         for step in self.draw():
-            while not self.attempt(step):
-                if not step.insist or self.trial.stop.is_set():
+            while not self.attempt(step) and step.if_refused != Refusal.GO_ON:
+                if step.if_refused == Refusal.ABANDON_SCRIPT or self.trial.stop.is_set():
                     self.tally.abandoned += 1
                     return
             if step.pause:

@@ -5,8 +5,17 @@ alone, never on which of them succeeded.
 """
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from .reads import Read
+
+
+class Refusal(Enum):
+    """What to do when a statement meets a deadlock, a timeout or a constraint."""
+
+    ABANDON_SCRIPT = auto()
+    REPEAT = auto()
+    GO_ON = auto()
 
 
 @dataclass(frozen=True)
@@ -17,8 +26,7 @@ class Step:
     selects: int = 0
     # Tables whose SELECT this statement changes without waiting for their readers.
     unsettles: tuple[str, ...] = ()
-    # Repeat the statement until it gets its locks; a script is otherwise abandoned.
-    insist: bool = False
+    if_refused: Refusal = Refusal.ABANDON_SCRIPT
     # Any row that the statement returns is a finding.
     expect_no_rows: bool = False
     pause: float = 0.0

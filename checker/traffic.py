@@ -77,7 +77,8 @@ class Traffic:
             return [Step("; ".join(delay + [writes.draw_write(rng, table)]), pause=pause)]
 
         isolation = rng.choices([READ_COMMITTED, REPEATABLE_READ, SERIALIZABLE], [6, 2, 1])[0]
-        script = [Step("; ".join([begin(isolation, table), *delay]))]
+        replica = ["SET LOCAL session_replication_role = replica"] if rng.random() < 0.003 else []
+        script = [Step("; ".join([begin(isolation, table), *delay, *replica]))]
         for _ in range(rng.randint(1, 4)):
             script += self.writer_part(table, depth=0)
         return script + self.ending(pause)
@@ -110,9 +111,9 @@ class Traffic:
         sql = f"{changed} {compare.sql} WHERE (SELECT count(*) FROM changed) >= 0"
         return [Step(sql, compare.read, compare.selects)]
 
-    def ending(self, pause: float) -> Script:
+    def ending(self, pause: float, odds: tuple[int, int, int] = (30, 5, 1)) -> Script:
         rng = self.rng
-        ending = rng.choices(["COMMIT", "ROLLBACK", "PREPARE"], [30, 5, 1])[0]
+        ending = rng.choices(["COMMIT", "ROLLBACK", "PREPARE"], odds)[0]
         if ending != "PREPARE":
             return [Step(ending, pause=pause)]
         identifier = f"'{PREPARED_PREFIX}{self.name}'"

@@ -88,7 +88,7 @@ def cast_actors(plan: Plan, options: Options, trial: Trial) -> Iterator[Actor]:
         )
 
     def operations(name: str) -> Operations:
-        return Operations(plan.rng(name), plan.tables, plan.ddl_pause, bool(options.standby))
+        return Operations(traffic(name), plan.ddl_pause, bool(options.standby))
 
     for name in (f"reader{number}" for number in range(READERS)):
         yield Session(name, trial, options.dsn, traffic(name).reader)
