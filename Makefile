@@ -4,6 +4,8 @@
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 sources := $(patsubst $(top)%,%,$(wildcard $(top)src/*.c $(top)src/*/*.c))
 
+VPATH = $(top)
+
 MODULE_big = hotcache
 OBJS = hotcache.o $(sources:.c=.o)
 EXTENSION = hotcache

@@ -114,6 +114,11 @@ COMMENT ON FUNCTION entries IS 'the rows of the view hotcache.entries';
 CREATE VIEW entries AS SELECT * FROM entries();
 COMMENT ON VIEW entries IS 'each entry of the tables that the caller may read in full';
 
+CREATE FUNCTION verify(tbl regclass = NULL, OUT relation regclass, OUT kind text, OUT key text)
+    RETURNS SETOF record
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_verify';
+COMMENT ON FUNCTION verify IS 'the entries that differ from their table: none, if all is well';
+
 CREATE FUNCTION counters(OUT relation regclass, OUT kind text, OUT counter text,
                          OUT cause text, OUT value bigint) RETURNS SETOF record
     LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_counters';

@@ -1,0 +1,230 @@
+/*
+ * prepared.c
+ *		Transactions that commit with no callback.
+ *
+ * PREPARE TRANSACTION leaves a marker that keeps its tables uncached.  Whoever
+ * first finds the transaction finished flushes them, with a tick for its xid.
+ *
+ * Of the transactions that were open when the server started, or was promoted,
+ * nothing is known.  The barrier keeps out each snapshot that could miss one.
+ */
+#include "postgres.h"
+
+#include "access/twophase.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "storage/procarray.h"
+
+#include "commit/clock.h"
+#include "commit/prepared.h"
+#include "commit/slot.h"
+#include "region.h"
+#include "settings.h"
+
+#define MARKER_TABLES 12
+
+typedef struct Marker
+{
+	FullTransactionId xid;
+	HcTick		prepared_at;
+	Oid			database;
+	int			table_count;
+	Oid			tables[MARKER_TABLES];	/* InvalidOid stands for all of the database */
+} Marker;
+
+typedef enum ServerRole
+{
+	ROLE_UNKNOWN,
+	ROLE_STANDBY,
+	ROLE_PRIMARY,
+} ServerRole;
+
+/* Only the markers themselves need hc_lock to be read. */
+typedef struct Prepared
+{
+	ServerRole	role;			/* for which the barrier was raised */
+	FullTransactionId barrier;
+	int			marker_count;
+	Marker		markers[FLEXIBLE_ARRAY_MEMBER];
+} Prepared;
+
+static Prepared *shared;
+
+/* Each backend may hold one more marker than there are prepared transactions. */
+static int
+marker_capacity(void)
+{
+	return max_prepared_xacts == 0 ? 0 : max_prepared_xacts + MaxBackends;
+}
+
+static void
+attach(void *memory, bool fresh)
+{
+	shared = memory;
+}
+
+void
+hc_prepared_request(void)
+{
+	hc_region_add(offsetof(Prepared, markers) + marker_capacity() * sizeof(Marker), attach);
+}
+
+/* Asks the lock, which outlasts the sending of the transaction's invalidation messages. */
+static bool
+has_ended(FullTransactionId xid)
+{
+	LOCKTAG		tag;
+
+	if (RecoveryInProgress())
+		return hc_xid_has_been_replayed(xid);
+	if (TransactionIdIsCurrentTransactionId(XidFromFullTransactionId(xid)))
+		return false;
+	SET_LOCKTAG_TRANSACTION(tag, XidFromFullTransactionId(xid));
+	return LockAcquire(&tag, ShareLock, true, true) != LOCKACQUIRE_NOT_AVAIL && LockRelease(&tag, ShareLock, true);
+}
+
+static void
+settle_marker(FullTransactionId xid)
+{
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	for (int i = shared->marker_count - 1; i >= 0; i--)
+	{
+		Marker	   *marker = &shared->markers[i];
+
+		if (!FullTransactionIdEquals(marker->xid, xid))
+			continue;
+		for (int table = 0; table < marker->table_count; table++)
+			hc_slots_flush_at(marker->database, marker->tables[table], hc_clock_next(), HC_INVALIDATED);
+		hc_clock_publish_commit(xid, marker->prepared_at);
+		*marker = shared->markers[shared->marker_count - 1];
+		HC_STORE(shared->marker_count, shared->marker_count - 1);
+	}
+	LWLockRelease(hc_lock);
+}
+
+/* Flushes for each marked transaction that has ended; returns whether there was any. */
+bool
+hc_prepared_settle(void)
+{
+	bool		settled = false;
+
+	if (HC_LOAD(shared->marker_count) == 0)
+		return false;
+
+	FullTransactionId *xids = palloc(marker_capacity() * sizeof(FullTransactionId));
+
+	LWLockAcquire(hc_lock, LW_SHARED);
+	int			count = shared->marker_count;
+
+	for (int i = 0; i < count; i++)
+		xids[i] = shared->markers[i].xid;
+	LWLockRelease(hc_lock);
+
+	for (int i = 0; i < count; i++)
+		if (has_ended(xids[i]))
+		{
+			settle_marker(xids[i]);
+			settled = true;
+		}
+	pfree(xids);
+	return settled;
+}
+
+static bool
+add_marker(Marker *marker)
+{
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	bool		has_room = shared->marker_count < marker_capacity();
+
+	if (has_room)
+	{
+		/* On a standby, a tick may come before the commit that it stands for. */
+		marker->prepared_at = RecoveryInProgress() ? 0 : hc_clock_now();
+		shared->markers[shared->marker_count] = *marker;
+		HC_STORE(shared->marker_count, shared->marker_count + 1);
+	}
+	LWLockRelease(hc_lock);
+	return has_room;
+}
+
+void
+hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids)
+{
+	Marker		marker = {.xid = xid, .database = database, .table_count = 1};
+
+	if (max_prepared_xacts == 0 || HC_FAULT(PREPARED))
+		return;					/* PREPARE is about to fail */
+	if (list_length(relids) <= MARKER_TABLES)
+		for (marker.table_count = 0; marker.table_count < list_length(relids); marker.table_count++)
+			marker.tables[marker.table_count] = list_nth_oid(relids, marker.table_count);
+
+	while (!add_marker(&marker))
+		if (!hc_prepared_settle())
+		{
+			CHECK_FOR_INTERRUPTS();
+			pg_usleep(1000);
+		}
+}
+
+/* Has a marked transaction changed this table of our database? */
+bool
+hc_prepared_touches(Oid relid)
+{
+	bool		touches = false;
+
+	if (likely(HC_LOAD(shared->marker_count) == 0))
+		return false;
+
+	LWLockAcquire(hc_lock, LW_SHARED);
+	for (int i = 0; i < shared->marker_count; i++)
+	{
+		const Marker *marker = &shared->markers[i];
+
+		for (int table = 0; table < marker->table_count && marker->database == MyDatabaseId; table++)
+			touches |= marker->tables[table] == relid || !OidIsValid(marker->tables[table]);
+	}
+	LWLockRelease(hc_lock);
+	return touches;
+}
+
+/*
+ * Raises the barrier, once for each role of the server.  Every process calls
+ * this before it runs a statement, so at start-up no new transaction is behind it.
+ */
+void
+hc_barrier_raise(void)
+{
+	ServerRole	role = RecoveryInProgress() ? ROLE_STANDBY : ROLE_PRIMARY;
+
+	if (likely(HC_LOAD(shared->role) >= role))
+		return;
+
+	FullTransactionId next = ReadNextFullTransactionId();
+
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	if (shared->role < role)
+	{
+		HC_STORE(shared->barrier.value, next.value);
+		hc_slots_flush_at(InvalidOid, InvalidOid, hc_clock_next(), HC_INVALIDATED);
+		hc_clock_publish();
+		HC_STORE(shared->role, role);
+	}
+	LWLockRelease(hc_lock);
+}
+
+/* With no snapshot one can only hit, and an entry proves that the barrier was passed. */
+bool
+hc_barrier_admits(Snapshot snapshot)
+{
+	hc_barrier_raise();
+	if (snapshot == NULL)
+		return true;
+	if (snapshot->takenDuringRecovery != (HC_LOAD(shared->role) == ROLE_STANDBY))
+		return false;
+
+	FullTransactionId barrier = {HC_LOAD(shared->barrier.value)};
+
+	return TransactionIdFollowsOrEquals(snapshot->xmin, XidFromFullTransactionId(barrier)) || hc_xid_is_ancient(barrier);
+}

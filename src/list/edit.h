@@ -1,0 +1,24 @@
+/*
+ * edit.h
+ *		Turning changed rows into edits of lists, and edits into changed lists.
+ */
+#ifndef HC_EDIT_H
+#define HC_EDIT_H
+
+#include "list/definition.h"
+#include "list/value.h"
+
+typedef struct HcListEditor HcListEditor;
+
+/* Before commit.  For each change, note the old version with -1 and then the new with 1. */
+extern HcListEditor *hc_list_editor_begin(HcTable *table, const HcListShapes *shapes, uint32 *dropped_shapes);
+extern void hc_list_editor_note(HcListEditor *editor, TupleTableSlot *version, int sign);
+extern List *hc_list_editor_end(HcListEditor *editor);
+
+/* At commit, under hc_lock. */
+extern void hc_list_apply_edits(int slot, const List *edits, HcTick tick, TransactionId xid);
+
+/* For readers. */
+extern bool hc_list_correct(const HcList *list, HcListView *view);
+
+#endif

@@ -1,0 +1,18 @@
+/*
+ * sweep.h
+ *		Passes over every entry.
+ */
+#ifndef HC_SWEEP_H
+#define HC_SWEEP_H
+
+#include "nodes/pg_list.h"
+
+#include "store/store.h"
+
+typedef bool (*HcEntryFilter) (HcEntry *entry, void *arg);
+
+extern int64 hc_sweep_cool(int decay);
+extern void hc_sweep_expired(void);
+extern void hc_sweep_copies(HcEntryFilter wanted, HcEntryVisitor visit, void *arg);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * tuple.c
+ *		Rows in the form that the cache keeps.
+ *
+ * Values stay compressed, as they are on disk, but outlive their TOAST rows.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/htup_details.h"
+
+#include "compat.h"
+#include "table/tuple.h"
+
+/* Overwrites out-of-line values with their contents. */
+HcBytes
+hc_tuple_form(TupleDesc desc, Datum *values, bool *nulls)
+{
+	for (int i = 0; i < desc->natts; i++)
+		if (!nulls[i] && TupleDescAttr(desc, i)->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
+			values[i] = PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+
+	MinimalTuple tuple = hc_form_minimal_tuple(desc, values, nulls);
+
+	return (HcBytes) {(char *) tuple, (int) tuple->t_len};
+}
+
+/* Columns that are not asked for become NULL, so their TOAST rows are never read. */
+HcBytes
+hc_tuple_from_slot(TupleDesc desc, TupleTableSlot *slot, const Bitmapset *columns)
+{
+	Datum		values[MaxHeapAttributeNumber];
+	bool		nulls[MaxHeapAttributeNumber];
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		values[i] = slot->tts_values[i];
+		nulls[i] = slot->tts_isnull[i] || !bms_is_member(i + 1, columns);
+	}
+	return hc_tuple_form(desc, values, nulls);
+}
+
+/* The values point into a private copy of the tuple. */
+void
+hc_tuple_deform(TupleDesc desc, HcBytes tuple, Datum *values, bool *nulls)
+{
+	heap_deform_tuple(heap_tuple_from_minimal_tuple((MinimalTuple) unconstify(char *, tuple.data)), desc, values, nulls);
+}

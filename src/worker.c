@@ -1,0 +1,165 @@
+/*
+ * worker.c
+ *		The background worker that looks after the store.
+ *
+ * It refreshes heat, removes what has expired, and keeps free space ready.
+ * Nothing depends on it for a right answer.  It connects to no database, and so
+ * blocks no DROP DATABASE.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "commit/prepared.h"
+#include "compat.h"
+#include "region.h"
+#include "settings.h"
+#include "store/arena.h"
+#include "store/sweep.h"
+#include "worker.h"
+
+#define NAP_MS 1000
+
+/* Expiry sweeps take at most one part in this many of the worker's time. */
+#define SWEEP_DUTY 50
+
+static HcWorkerStatus *status;	/* under hc_lock */
+
+static void
+attach(void *memory, bool fresh)
+{
+	status = memory;
+}
+
+void
+hc_worker_register(void)
+{
+	BackgroundWorker worker = {
+		.bgw_name = "hotcache worker",
+		.bgw_type = "hotcache worker",
+		.bgw_library_name = "hotcache",
+		.bgw_function_name = "hc_worker_main",
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_ConsistentState,
+		.bgw_restart_time = 1,
+	};
+
+	hc_region_add(sizeof(HcWorkerStatus), attach);
+	RegisterBackgroundWorker(&worker);
+}
+
+HcWorkerStatus
+hc_worker_status(void)
+{
+	LWLockAcquire(hc_lock, LW_SHARED);
+	HcWorkerStatus copy = *status;
+
+	LWLockRelease(hc_lock);
+	return copy;
+}
+
+/* One heat refresh; returns how many entries it evicted. */
+int64
+hc_refresh(void)
+{
+	int64		evicted = hc_sweep_cool(hc_heat_decay);
+	TimestampTz now = GetCurrentTimestamp();
+
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	status->last_refresh = now;
+	LWLockRelease(hc_lock);
+	return evicted;
+}
+
+static void
+set_on_duty(int code, Datum on_duty)
+{
+	LWLockReleaseAll();
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	status->pid = DatumGetBool(on_duty) ? MyProcPid : 0;
+	hc_arena_set_keeper(DatumGetBool(on_duty) ? MyLatch : NULL);
+	LWLockRelease(hc_lock);
+}
+
+static void
+keep_space_ready(void)
+{
+	/* Bounded, so that a stream of fills cannot keep us from the other chores. */
+	for (int round = 0; round < 1000; round++)
+	{
+		LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+		bool		more = hc_arena_keep_ready();
+
+		LWLockRelease(hc_lock);
+		if (!more)
+			return;
+	}
+	SetLatch(MyLatch);
+}
+
+static void
+sweep_expired_if_due(TimestampTz now)
+{
+	static TimestampTz not_before = 0;
+
+	if (now < not_before)
+		return;
+	hc_sweep_expired();
+	not_before = now + Max(SWEEP_DUTY * (GetCurrentTimestamp() - now), NAP_MS * INT64CONST(500));
+}
+
+void
+hc_worker_main(Datum arg)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+
+	/* No database, but a row in pg_stat_activity, so that pg_terminate_backend knows us. */
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+	before_shmem_exit(set_on_duty, BoolGetDatum(false));
+	set_on_duty(0, BoolGetDatum(true));
+	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "hotcache worker", ALLOCSET_DEFAULT_SIZES));
+
+	for (TimestampTz refreshed = GetCurrentTimestamp();;)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			bool		was_due = now >= hc_next_refresh_after(refreshed);
+
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+
+			/* A time of day that is already past when it is set is for tomorrow. */
+			if (!was_due && now >= hc_next_refresh_after(refreshed))
+				refreshed = now;
+		}
+		if (now >= hc_next_refresh_after(refreshed))
+		{
+			hc_refresh();
+			refreshed = now;
+		}
+		keep_space_ready();
+		sweep_expired_if_due(now);
+		hc_prepared_settle();
+		hc_counters_publish();
+
+		long		nap = TimestampDifferenceMilliseconds(now, Min(hc_next_refresh_after(refreshed), TimestampTzPlusMilliseconds(now, NAP_MS)));
+
+		MemoryContextReset(CurrentMemoryContext);
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap, hc_wait_event("HotcacheWorkerMain"));
+		ResetLatch(MyLatch);
+	}
+}
