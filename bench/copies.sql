@@ -34,12 +34,13 @@ BEGIN
 END $$;
 
 -- A row trigger that fires beside hotcache's and so sees its memory in mid-statement.
+-- Changes are staged in TopTransactionContext, which holds little else.
 CREATE TABLE IF NOT EXISTS memory_samples (staging bigint, trigger_queue bigint);
 
 CREATE OR REPLACE FUNCTION sample_memory() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO public.memory_samples
-    SELECT sum(total_bytes) FILTER (WHERE name LIKE 'hotcache stag%'),
+    SELECT sum(total_bytes) FILTER (WHERE name = 'TopTransactionContext'),
            sum(total_bytes) FILTER (WHERE name = 'AfterTriggerEvents')
     FROM pg_backend_memory_contexts;
     RETURN NULL;

@@ -61,8 +61,8 @@ def write(name: str, statement: str, requests: Requests, most: float) -> Line:
 def with_lists_in_use(line: Line) -> Line:
     """A reader keeps two lists alive.  It runs during the peer's rounds too, for fairness."""
     lists = [
-        "hotcache.page_json('blogs', 'blogs_newest')",
-        "hotcache.page_json('blogs', 'blogs_by_author', 1)",
+        "hotcache.ids(NULL::blogs, 'blogs_newest')",
+        "hotcache.ids(NULL::blogs, 'blogs_by_author', 1)",
     ]
     reader = Background(in_schema("cached", f"SELECT {', '.join(lists)}"), no_params, rate=200)
     return replace(
