@@ -11,7 +11,7 @@ typedef uint64 HcTick;
 typedef struct HcBytes
 {
 	const char *data;
-	int			len;
+	int len;
 } HcBytes;
 
 static inline bool
@@ -24,8 +24,8 @@ hc_bytes_equal(HcBytes a, HcBytes b)
 typedef struct HcKey
 {
 	const char *data;
-	int			len;
-	uint32		hash;
+	int len;
+	uint32 hash;
 } HcKey;
 
 typedef enum HcKind

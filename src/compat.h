@@ -25,7 +25,8 @@
 #define hc_lend_range_table(pstate, query) ((pstate)->p_rtable = (query)->rtable)
 /* Only 15 lets an entry ask for no privilege, which saves the executor a check. */
 #define hc_return_range_table(pstate, query) \
-	((query)->rtable = (pstate)->p_rtable, llast_node(RangeTblEntry, (query)->rtable)->requiredPerms = 0)
+	((query)->rtable = (pstate)->p_rtable, \
+	 llast_node(RangeTblEntry, (query)->rtable)->requiredPerms = 0)
 #endif
 
 #if PG_VERSION_NUM >= 170000
@@ -41,13 +42,15 @@
 #if PG_VERSION_NUM >= 180000
 #define hc_form_minimal_tuple(desc, values, nulls) heap_form_minimal_tuple(desc, values, nulls, 0)
 #define hc_minimal_from_heap_tuple(tuple) minimal_tuple_from_heap_tuple(tuple, 0)
-#define hc_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
+#define hc_index_beginscan(heap, index, snapshot, nkeys) \
+	index_beginscan(heap, index, snapshot, NULL, nkeys, 0)
 #define hc_executor_run(query, limit) ExecutorRun(query, ForwardScanDirection, limit)
 #define hc_is_virtual_column(attr) ((attr)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
 #else
 #define hc_form_minimal_tuple(desc, values, nulls) heap_form_minimal_tuple(desc, values, nulls)
 #define hc_minimal_from_heap_tuple(tuple) minimal_tuple_from_heap_tuple(tuple)
-#define hc_index_beginscan(heap, index, snapshot, nkeys) index_beginscan(heap, index, snapshot, nkeys, 0)
+#define hc_index_beginscan(heap, index, snapshot, nkeys) \
+	index_beginscan(heap, index, snapshot, nkeys, 0)
 #define hc_executor_run(query, limit) ExecutorRun(query, ForwardScanDirection, limit, true)
 #define hc_is_virtual_column(attr) false
 #endif

@@ -27,32 +27,33 @@
 
 typedef struct Fetch
 {
-	HcRead	   *read;
+	HcRead *read;
 	HcProjection *projection;
 	const HcKeys *keys;
-	HcRow	   *rows;
-	int			position;		/* of the key that a single-key query is for */
+	HcRow *rows;
+	int position; /* of the key that a single-key query is for */
 } Fetch;
 
 /* An index scan of one leaf table, which stays open while keys lead to that leaf. */
 typedef struct LeafScan
 {
-	HcTable    *leaf;
-	Relation	heap;
-	Relation	index;
-	Snapshot	fresh_snapshot;
-	IndexScanDesc scan;			/* NULL if this transaction may not use the index */
+	HcTable *leaf;
+	Relation heap;
+	Relation index;
+	Snapshot fresh_snapshot;
+	IndexScanDesc scan; /* NULL if this transaction may not use the index */
 	TupleTableSlot *slot;
-	AttrMap    *to_root;
+	AttrMap *to_root;
 	TupleTableSlot *root_slot;
 } LeafScan;
 
 static void
 add_tuple(HcRow *row, HcBytes tuple)
 {
-	HcRow	   *earlier = row->state == HC_ROW_TUPLE ? memcpy(palloc(sizeof(HcRow)), row, sizeof(HcRow)) : NULL;
+	HcRow *earlier =
+		row->state == HC_ROW_TUPLE ? memcpy(palloc(sizeof(HcRow)), row, sizeof(HcRow)) : NULL;
 
-	*row = (HcRow) {tuple, HC_ROW_TUPLE, earlier};
+	*row = (HcRow){tuple, HC_ROW_TUPLE, earlier};
 }
 
 /* As in the planner: an index built over broken HOT chains is of no use to older snapshots. */
@@ -60,13 +61,14 @@ static bool
 index_is_usable(Relation index)
 {
 	return !index->rd_index->indcheckxmin ||
-		TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data), TransactionXmin);
+		   TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								 TransactionXmin);
 }
 
 static void
 begin_scan(LeafScan *scan, const HcRead *read, HcTable *leaf)
 {
-	*scan = (LeafScan) {.leaf = leaf};
+	*scan = (LeafScan){.leaf = leaf};
 	scan->heap = table_open(leaf->relid, NoLock);
 	scan->index = index_open(leaf->key_index, AccessShareLock);
 	scan->slot = table_slot_create(scan->heap, NULL);
@@ -79,8 +81,9 @@ begin_scan(LeafScan *scan, const HcRead *read, HcTable *leaf)
 			scan->root_slot = MakeSingleTupleTableSlot(read->table->desc, &TTSOpsVirtual);
 	}
 	if (index_is_usable(scan->index))
-		scan->scan = hc_index_beginscan(scan->heap, scan->index,
-										scan->fresh_snapshot ? scan->fresh_snapshot : read->snapshot, leaf->key.count);
+		scan->scan = hc_index_beginscan(
+			scan->heap, scan->index, scan->fresh_snapshot ? scan->fresh_snapshot : read->snapshot,
+			leaf->key.count);
 }
 
 static void
@@ -101,22 +104,25 @@ end_scan(LeafScan *scan)
 static TupleTableSlot *
 scan_for(LeafScan *scan, const Datum *values)
 {
-	HcTable    *leaf = scan->leaf;
+	HcTable *leaf = scan->leaf;
 	ScanKeyData keys[INDEX_MAX_KEYS];
 
 	for (int i = 0; i < leaf->key.count; i++)
-		ScanKeyEntryInitializeWithInfo(&keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber, InvalidOid,
-									   leaf->key.columns[i].collation, &leaf->key_equality[i], values[i]);
+		ScanKeyEntryInitializeWithInfo(&keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
+									   InvalidOid, leaf->key.columns[i].collation,
+									   &leaf->key_equality[i], values[i]);
 	index_rescan(scan->scan, keys, leaf->key.count, NULL, 0);
 	if (!index_getnext_slot(scan->scan, ForwardScanDirection, scan->slot))
 		return NULL;
-	return scan->to_root ? execute_attr_map_slot(scan->to_root, scan->slot, scan->root_slot) : scan->slot;
+	return scan->to_root ? execute_attr_map_slot(scan->to_root, scan->slot, scan->root_slot) :
+						   scan->slot;
 }
 
 static bool
 is_wanted(const Fetch *fetch, int position)
 {
-	return fetch->rows[position].state == HC_ROW_UNKNOWN && fetch->keys->keys[position].data != NULL;
+	return fetch->rows[position].state == HC_ROW_UNKNOWN &&
+		   fetch->keys->keys[position].data != NULL;
 }
 
 static void
@@ -130,19 +136,19 @@ unpack_key(const Fetch *fetch, int position, Datum *values)
 static void
 fetch_by_index(Fetch *fetch)
 {
-	HcTable    *table = fetch->read->table;
-	LeafScan		scan = {0};
+	HcTable *table = fetch->read->table;
+	LeafScan scan = {0};
 
 	for (int i = 0; i < fetch->keys->count; i++)
 	{
-		Datum		values[INDEX_MAX_KEYS];
+		Datum values[INDEX_MAX_KEYS];
 		TupleTableSlot *slot = NULL;
 
 		if (!is_wanted(fetch, i))
 			continue;
 		unpack_key(fetch, i, values);
 
-		HcTable    *leaf = table->partitioned ? hc_partition_of_key(table, values) : table;
+		HcTable *leaf = table->partitioned ? hc_partition_of_key(table, values) : table;
 
 		if (leaf != NULL && leaf != scan.leaf)
 		{
@@ -152,7 +158,8 @@ fetch_by_index(Fetch *fetch)
 		if (leaf != NULL && scan.scan == NULL)
 			continue;
 		if (leaf != NULL && (slot = scan_for(&scan, values)) != NULL)
-			add_tuple(&fetch->rows[i], hc_tuple_from_slot(table->desc, slot, fetch->projection->columns));
+			add_tuple(&fetch->rows[i],
+					  hc_tuple_from_slot(table->desc, slot, fetch->projection->columns));
 		else
 			fetch->rows[i].state = HC_ROW_NONE;
 	}
@@ -163,7 +170,7 @@ fetch_by_index(Fetch *fetch)
 static HcSelect *
 begin_select(const Fetch *fetch, const char *position)
 {
-	HcSelect   *select = hc_select_new(fetch->read->table);
+	HcSelect *select = hc_select_new(fetch->read->table);
 
 	hc_select_text(select, "SELECT ");
 	hc_select_text(select, position);
@@ -180,13 +187,13 @@ begin_select(const Fetch *fetch, const char *position)
 static HcSelect *
 select_by_key(const Fetch *fetch, const Oid *types)
 {
-	HcTable    *table = fetch->read->table;
-	HcSelect   *select = begin_select(fetch, "0::pg_catalog.int8");
+	HcTable *table = fetch->read->table;
+	HcSelect *select = begin_select(fetch, "0::pg_catalog.int8");
 
 	hc_select_text(select, " WHERE true");
 	for (int i = 0; i < table->key.count; i++)
 	{
-		HcColumn   *column = &table->key.columns[i];
+		HcColumn *column = &table->key.columns[i];
 
 		hc_select_equal(select, column, hc_column_var(table, column->attno),
 						hc_select_param(select, types ? types[i] : column->type));
@@ -197,21 +204,23 @@ select_by_key(const Fetch *fetch, const Oid *types)
 static HcSelect *
 select_by_keys(const Fetch *fetch)
 {
-	HcTable    *table = fetch->read->table;
-	HcSelect   *select = begin_select(fetch, "k.ordinality");
+	HcTable *table = fetch->read->table;
+	HcSelect *select = begin_select(fetch, "k.ordinality");
 
 	for (int i = 0; i < table->key.count; i++)
 	{
-		hc_select_text(select, i == 0 ? ", ROWS FROM (pg_catalog.unnest(" : "), pg_catalog.unnest(");
+		hc_select_text(select,
+					   i == 0 ? ", ROWS FROM (pg_catalog.unnest(" : "), pg_catalog.unnest(");
 		hc_select_expr(select, hc_select_param(select, get_array_type(table->key.columns[i].type)));
 	}
 	hc_select_text(select, ")) WITH ORDINALITY k WHERE true");
 	for (int i = 0; i < table->key.count; i++)
 	{
-		HcColumn   *column = &table->key.columns[i];
+		HcColumn *column = &table->key.columns[i];
 
 		hc_select_equal(select, column, hc_column_var(table, column->attno),
-						(Node *) makeVar(2, (AttrNumber) (i + 1), column->type, -1, get_typcollation(column->type), 0));
+						(Node *) makeVar(2, (AttrNumber) (i + 1), column->type, -1,
+										 get_typcollation(column->type), 0));
 	}
 	return select;
 }
@@ -219,22 +228,24 @@ select_by_keys(const Fetch *fetch)
 static void
 receive_tuple(TupleTableSlot *slot, void *arg)
 {
-	Fetch	   *fetch = arg;
-	TupleDesc	desc = fetch->read->table->desc;
-	Datum		values[MaxHeapAttributeNumber];
-	bool		nulls[MaxHeapAttributeNumber];
+	Fetch *fetch = arg;
+	TupleDesc desc = fetch->read->table->desc;
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
 
 	slot_getallattrs(slot);
 	memset(nulls, true, desc->natts);
-	for (int attno = -1, i = 1; (attno = bms_next_member(fetch->projection->columns, attno)) >= 0; i++)
+	for (int attno = -1, i = 1; (attno = bms_next_member(fetch->projection->columns, attno)) >= 0;
+		 i++)
 	{
 		values[attno - 1] = slot->tts_values[i];
 		nulls[attno - 1] = slot->tts_isnull[i];
 	}
 
-	int64		ordinal = DatumGetInt64(slot->tts_values[0]);
+	int64 ordinal = DatumGetInt64(slot->tts_values[0]);
 
-	add_tuple(&fetch->rows[ordinal > 0 ? ordinal - 1 : fetch->position], hc_tuple_form(desc, values, nulls));
+	add_tuple(&fetch->rows[ordinal > 0 ? ordinal - 1 : fetch->position],
+			  hc_tuple_form(desc, values, nulls));
 }
 
 static void
@@ -255,7 +266,8 @@ static bool
 can_unnest(const HcLayout *key)
 {
 	for (int i = 0; i < key->count; i++)
-		if (!OidIsValid(get_array_type(key->columns[i].type)) || type_is_rowtype(key->columns[i].type))
+		if (!OidIsValid(get_array_type(key->columns[i].type)) ||
+			type_is_rowtype(key->columns[i].type))
 			return false;
 	return true;
 }
@@ -266,7 +278,7 @@ fetch_all_by_sql(Fetch *fetch)
 {
 	const HcLayout *key = &fetch->read->table->key;
 	ArrayBuildState *builders[INDEX_MAX_KEYS] = {0};
-	Datum		values[INDEX_MAX_KEYS] = {0};
+	Datum values[INDEX_MAX_KEYS] = {0};
 
 	if (fetch->projection->by_keys == NULL)
 	{
@@ -280,7 +292,8 @@ fetch_all_by_sql(Fetch *fetch)
 		if (is_wanted(fetch, i))
 			unpack_key(fetch, i, values);
 		for (int c = 0; c < key->count; c++)
-			builders[c] = accumArrayResult(builders[c], values[c], !is_wanted(fetch, i), key->columns[c].type, CurrentMemoryContext);
+			builders[c] = accumArrayResult(builders[c], values[c], !is_wanted(fetch, i),
+										   key->columns[c].type, CurrentMemoryContext);
 	}
 	for (int c = 0; c < key->count; c++)
 		values[c] = makeArrayResult(builders[c], CurrentMemoryContext);
@@ -291,8 +304,8 @@ static void
 fetch_by_sql(Fetch *fetch)
 {
 	const HcKeys *keys = fetch->keys;
-	Datum		values[INDEX_MAX_KEYS] = {0};
-	bool		all_at_once = keys->count > 1 && can_unnest(&fetch->read->table->key);
+	Datum values[INDEX_MAX_KEYS] = {0};
+	bool all_at_once = keys->count > 1 && can_unnest(&fetch->read->table->key);
 
 	hc_read_lock_partitions(fetch->read);
 	if (all_at_once)
@@ -302,7 +315,8 @@ fetch_by_sql(Fetch *fetch)
 		HcArgument *foreign = keys->foreign ? keys->foreign[fetch->position] : NULL;
 
 		if (foreign != NULL)
-			hc_select_run(select_by_key(fetch, foreign->types), foreign->values, NULL, receive_tuple, fetch);
+			hc_select_run(select_by_key(fetch, foreign->types), foreign->values, NULL,
+						  receive_tuple, fetch);
 		else if (!all_at_once && is_wanted(fetch, fetch->position))
 		{
 			unpack_key(fetch, fetch->position, values);
@@ -315,7 +329,7 @@ fetch_by_sql(Fetch *fetch)
 	/* SELECT checks privileges even when it has nothing to look for. */
 	if (keys->count == 0)
 	{
-		bool		nulls[INDEX_MAX_KEYS];
+		bool nulls[INDEX_MAX_KEYS];
 
 		memset(nulls, true, sizeof(nulls));
 		fetch_one_by_sql(fetch, values, nulls);
@@ -326,8 +340,8 @@ fetch_by_sql(Fetch *fetch)
 void
 hc_rows_fetch(HcRead *read, HcProjection *projection, const HcKeys *keys, HcRow *rows)
 {
-	Fetch		fetch = {read, projection, keys, rows};
-	bool		unfinished = keys->count == 0 && !read->may_scan;
+	Fetch fetch = {read, projection, keys, rows};
+	bool unfinished = keys->count == 0 && !read->may_scan;
 
 	if (read->may_scan)
 		fetch_by_index(&fetch);

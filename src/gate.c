@@ -49,7 +49,8 @@ hc_table_obstacle(const HcTable *table)
 {
 	if (!hc_preloaded)
 		return "hotcache is not in shared_preload_libraries; add it there and restart the server";
-	if (table->obstacle == NULL && !(table->watch.replicate && table->logged) && RecoveryInProgress())
+	if (table->obstacle == NULL && !(table->watch.replicate && table->logged) &&
+		RecoveryInProgress())
 		return "a standby caches only logged tables that are watched with replicate => true";
 	return table->obstacle;
 }
@@ -57,14 +58,14 @@ hc_table_obstacle(const HcTable *table)
 static bool
 has_filenode(Oid relid, Oid filenode, Snapshot snapshot)
 {
-	Relation	catalog = table_open(RelationRelationId, AccessShareLock);
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
 	ScanKeyData key;
 
 	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
 
 	SysScanDesc scan = systable_beginscan(catalog, ClassOidIndexId, true, snapshot, 1, &key);
-	HeapTuple	row = systable_getnext(scan);
-	bool		same = row != NULL && ((Form_pg_class) GETSTRUCT(row))->relfilenode == filenode;
+	HeapTuple row = systable_getnext(scan);
+	bool same = row != NULL && ((Form_pg_class) GETSTRUCT(row))->relfilenode == filenode;
 
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -81,25 +82,27 @@ hc_table_was_rewritten(const HcTable *table, Snapshot snapshot)
 {
 	TransactionId xmin = table->class_xmin;
 
-	if (likely(TransactionIdPrecedes(xmin, snapshot->xmin)) || IsolationUsesXactSnapshot() || IsInParallelMode() ||
-		snapshot->snapshot_type != SNAPSHOT_MVCC || !XidInMVCCSnapshot(xmin, snapshot) ||
-		TransactionIdIsCurrentTransactionId(xmin))
+	if (likely(TransactionIdPrecedes(xmin, snapshot->xmin)) || IsolationUsesXactSnapshot() ||
+		IsInParallelMode() || snapshot->snapshot_type != SNAPSHOT_MVCC ||
+		!XidInMVCCSnapshot(xmin, snapshot) || TransactionIdIsCurrentTransactionId(xmin))
 		return false;
 	return !has_filenode(table->relid, table->filenode, snapshot);
 }
 
-/* AFTER triggers stage only when their statement ends, and a cursor's write can outlive its lock. */
+/* AFTER triggers stage only when their statement ends, and a cursor's write can outlive its lock.
+ */
 static bool
 has_own_writes(const HcTable *table)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	if (likely(!TransactionIdIsValid(GetTopTransactionIdIfAny())) || HC_FAULT(OWN_WRITES))
 		return false;
 	if (IsParallelWorker())
-		return true;			/* only the leader knows */
+		return true; /* only the leader knows */
 	foreach(cell, table->members)
-		if (hc_stage_has_changes(lfirst_oid(cell)) || CheckRelationOidLockedByMe(lfirst_oid(cell), RowExclusiveLock, true))
+		if (hc_stage_has_changes(lfirst_oid(cell)) ||
+			CheckRelationOidLockedByMe(lfirst_oid(cell), RowExclusiveLock, true))
 			return true;
 	return false;
 }
@@ -156,18 +159,21 @@ try_to_clear(const HcRead *read, Oid relid, uint64 fingerprint)
 static int
 slot_of(int known, Oid relid)
 {
-	return likely(known != HC_NO_SLOT && hc_slot_holds(known, MyDatabaseId, relid)) ? known : hc_slot_create(MyDatabaseId, relid);
+	return likely(known != HC_NO_SLOT && hc_slot_holds(known, MyDatabaseId, relid)) ?
+			   known :
+			   hc_slot_create(MyDatabaseId, relid);
 }
 
 static HcBypass
 check_table(HcRead *read)
 {
-	HcTable    *table = read->table;
-	bool		readable = read->authorized || hc_table_readable(table, GetUserId());
-	HcBypass	bypass;
+	HcTable *table = read->table;
+	bool readable = read->authorized || hc_table_readable(table, GetUserId());
+	HcBypass bypass;
 
 	read->may_scan = readable && table->scannable && (table->logged || !RecoveryInProgress());
-	read->slot = table->slot = hc_preloaded && table->watch.attempted ? slot_of(table->slot, table->relid) : HC_NO_SLOT;
+	read->slot = table->slot =
+		hc_preloaded && table->watch.attempted ? slot_of(table->slot, table->relid) : HC_NO_SLOT;
 	if (!readable)
 		return HC_BYPASS_PRIVILEGES;
 	if (hc_table_obstacle(table) != NULL)
@@ -200,7 +206,7 @@ static void
 pass_gate(HcRead *read, Oid relid, bool authorized)
 {
 	LockRelationOid(relid, AccessShareLock);
-	*read = (HcRead) {.snapshot = GetActiveSnapshot(), .authorized = authorized};
+	*read = (HcRead){.snapshot = GetActiveSnapshot(), .authorized = authorized};
 	for (int attempt = 1;; attempt++)
 	{
 		begin_attempt(read);
@@ -249,13 +255,14 @@ void
 hc_read_open_for_inspection(HcRead *read, Oid relid)
 {
 	LockRelationOid(relid, AccessShareLock);
-	*read = (HcRead) {.is_inspection = true};
+	*read = (HcRead){.is_inspection = true};
 	begin_attempt(read);
 	read->table = hc_table_get(relid);
 	read->slot = hc_slot_find(MyDatabaseId, relid);
 	if (!hc_table_readable(read->table, GetUserId()))
 		read->bypass = HC_BYPASS_PRIVILEGES;
-	else if (read->table->obstacle != NULL || CheckRelationOidLockedByMe(relid, ShareRowExclusiveLock, true))
+	else if (read->table->obstacle != NULL ||
+			 CheckRelationOidLockedByMe(relid, ShareRowExclusiveLock, true))
 		read->bypass = HC_BYPASS_TABLE;
 	else
 		read->bypass = check_slot(read, relid, read->table->fingerprint);
@@ -265,7 +272,7 @@ hc_read_open_for_inspection(HcRead *read, Oid relid)
 void
 hc_read_catch_up(HcRead *read)
 {
-	int			pushed = read->pushed_snapshots;
+	int pushed = read->pushed_snapshots;
 
 	if (likely(read->snapshot == GetActiveSnapshot()))
 		return;
@@ -277,8 +284,8 @@ hc_read_catch_up(HcRead *read)
 void
 hc_read_lock_partitions(HcRead *read)
 {
-	bool		rewritten = false;
-	ListCell   *cell;
+	bool rewritten = false;
+	ListCell *cell;
 
 	for_each_from(cell, read->table->members, 1)
 	{
@@ -301,7 +308,7 @@ hc_read_lock_partitions(HcRead *read)
 bool
 hc_read_open_latest(HcRead *read, HcTable *table)
 {
-	*read = (HcRead) {.table = table, .slot = table->slot};
+	*read = (HcRead){.table = table, .slot = table->slot};
 	begin_attempt(read);
 	if (!table->valid || hc_table_obstacle(table) != NULL)
 		read->bypass = HC_BYPASS_TABLE;
@@ -317,16 +324,17 @@ hc_read_open_latest(HcRead *read, HcTable *table)
 void
 hc_read_open_definitions(HcRead *read)
 {
-	static int	slot = HC_NO_SLOT;
+	static int slot = HC_NO_SLOT;
 	const uint64 fingerprint = 1;
 
-	*read = (HcRead) {.snapshot = GetActiveSnapshot()};
+	*read = (HcRead){.snapshot = GetActiveSnapshot()};
 	for (int attempt = 1; attempt <= ATTEMPTS; attempt++)
 	{
 		begin_attempt(read);
 		read->slot = slot = slot_of(slot, ProcedureRelationId);
-		read->bypass = hc_stage_has_changes(ProcedureRelationId) ? HC_BYPASS_OWN_WRITES :
-			check_slot(read, ProcedureRelationId, fingerprint);
+		read->bypass = hc_stage_has_changes(ProcedureRelationId) ?
+						   HC_BYPASS_OWN_WRITES :
+						   check_slot(read, ProcedureRelationId, fingerprint);
 		if (!try_to_clear(read, ProcedureRelationId, fingerprint))
 			return;
 	}
@@ -339,7 +347,8 @@ hc_read_open_definitions(HcRead *read)
 bool
 hc_read_await_writers(HcRead *read)
 {
-	for (int tries = 0; read->has_writers && hc_fence_matters_to_table(read->snapshot, read->slot); tries++)
+	for (int tries = 0; read->has_writers && hc_fence_matters_to_table(read->snapshot, read->slot);
+		 tries++)
 	{
 		if (tries < AWAIT_SPINS)
 			SPIN_DELAY();
@@ -359,7 +368,8 @@ hc_read_await_writers(HcRead *read)
 bool
 hc_read_may_hit(const HcRead *read, HcEntry *entry)
 {
-	return entry->tick >= read->floor && (entry->tick <= read->horizon || HC_FAULT(HIT_HORIZON)) && !hc_entry_has_expired(entry);
+	return entry->tick >= read->floor && (entry->tick <= read->horizon || HC_FAULT(HIT_HORIZON)) &&
+		   !hc_entry_has_expired(entry);
 }
 
 /* The fill rule; sets the tick for the new entry.  Needs hc_lock. */
@@ -368,7 +378,7 @@ hc_read_may_fill(const HcRead *read, uint32 key_hash, HcTick *tick)
 {
 	*tick = Max(hc_stripe_tick(read->slot, key_hash), hc_store_floor(read->slot));
 	return read->bypass == HC_BYPASS_NONE && (*tick <= read->horizon || HC_FAULT(FILL_HORIZON)) &&
-		!hc_fence_matters_to_key(read->snapshot, read->slot, key_hash);
+		   !hc_fence_matters_to_key(read->snapshot, read->slot, key_hash);
 }
 
 /* When an entry made now expires; 0 for never. */

@@ -14,19 +14,19 @@
 
 typedef struct HcRead
 {
-	HcTable    *table;
-	Snapshot	snapshot;		/* NULL for the latest state, outside a transaction */
-	HcBypass	bypass;
-	bool		may_scan;		/* the key's index may stand in for SQL */
-	bool		authorized;		/* privileges are the caller's concern */
-	bool		is_inspection;	/* it adds no heat */
-	int			pushed_snapshots;
-	int			slot;
+	HcTable *table;
+	Snapshot snapshot; /* NULL for the latest state, outside a transaction */
+	HcBypass bypass;
+	bool may_scan;		/* the key's index may stand in for SQL */
+	bool authorized;	/* privileges are the caller's concern */
+	bool is_inspection; /* it adds no heat */
+	int pushed_snapshots;
+	int slot;
 
 	/* The rest is set only if there is no bypass. */
-	bool		has_writers;	/* so a fence might matter */
-	HcTick		floor;
-	HcTick		horizon;
+	bool has_writers; /* so a fence might matter */
+	HcTick floor;
+	HcTick horizon;
 } HcRead;
 
 extern void hc_read_open(HcRead *read, Oid relid);

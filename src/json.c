@@ -41,29 +41,29 @@
 
 typedef struct Settings
 {
-	pg_tz	   *time_zone;		/* these are never freed */
-	int			date_style;
-	int			interval_style;
-	int			float_digits;
-	int			bytea_output;
+	pg_tz *time_zone; /* these are never freed */
+	int date_style;
+	int interval_style;
+	int float_digits;
+	int bytea_output;
 } Settings;
 
 typedef struct JsonForm
 {
-	HcForm		form;
-	ArrayType  *columns;		/* as the caller gave them */
-	List	   *attnos;
+	HcForm form;
+	ArrayType *columns; /* as the caller gave them */
+	List *attnos;
 	HcProjection projection;
-	TupleDesc	record;
+	TupleDesc record;
 	StringInfoData description; /* all of the variant but the settings */
-	int			depends;
-	Settings	settings;		/* that form.variant stands for */
+	int depends;
+	Settings settings; /* that form.variant stands for */
 } JsonForm;
 
 static void
 describe_labels(Oid type, StringInfo description)
 {
-	CatCList   *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+	CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
 
 	for (int i = 0; i < labels->n_members; i++)
 	{
@@ -79,9 +79,9 @@ describe_labels(Oid type, StringInfo description)
 static bool
 prints_as_text(Oid type)
 {
-	Oid			output;
-	bool		varlena;
-	FmgrInfo	function;
+	Oid output;
+	bool varlena;
+	FmgrInfo function;
 
 	getTypeOutputInfo(type, &output, &varlena);
 	fmgr_info(output, &function);
@@ -91,7 +91,7 @@ prints_as_text(Oid type)
 static int
 dependencies_of(Oid type, StringInfo description)
 {
-	Oid			cast;
+	Oid cast;
 
 	switch (type = getBaseType(type))
 	{
@@ -154,11 +154,11 @@ dependencies_of(Oid type, StringInfo description)
 static HcBytes
 render(HcForm *form, HcTable *table, HcBytes tuple)
 {
-	JsonForm   *json = (JsonForm *) form;
-	Datum		values[MaxHeapAttributeNumber];
-	bool		nulls[MaxHeapAttributeNumber];
-	Datum	   *chosen_values = palloc(json->record->natts * sizeof(Datum));
-	bool	   *chosen_nulls = palloc(json->record->natts);
+	JsonForm *json = (JsonForm *) form;
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+	Datum *chosen_values = palloc(json->record->natts * sizeof(Datum));
+	bool *chosen_nulls = palloc(json->record->natts);
 
 	hc_tuple_deform(table->desc, tuple, values, nulls);
 	for (int i = 0; i < json->record->natts; i++)
@@ -167,24 +167,24 @@ render(HcForm *form, HcTable *table, HcBytes tuple)
 		chosen_nulls[i] = nulls[list_nth_int(json->attnos, i) - 1];
 	}
 
-	Datum		record = HeapTupleGetDatum(heap_form_tuple(json->record, chosen_values, chosen_nulls));
-	text	   *rendered = DatumGetTextPP(DirectFunctionCall1(row_to_json, record));
+	Datum record = HeapTupleGetDatum(heap_form_tuple(json->record, chosen_values, chosen_nulls));
+	text *rendered = DatumGetTextPP(DirectFunctionCall1(row_to_json, record));
 
-	return (HcBytes) {VARDATA_ANY(rendered), (int) VARSIZE_ANY_EXHDR(rendered)};
+	return (HcBytes){VARDATA_ANY(rendered), (int) VARSIZE_ANY_EXHDR(rendered)};
 }
 
 /* By its exact name, or else as SQL would read the name. */
 static AttrNumber
 column_named(const HcTable *table, char *name)
 {
-	AttrNumber	attno = get_attnum(table->relid, name);
-	List	   *parsed;
+	AttrNumber attno = get_attnum(table->relid, name);
+	List *parsed;
 
-	if (attno <= 0 && SplitIdentifierString(pstrdup(name), ',', &parsed) && list_length(parsed) == 1)
+	if (attno <= 0 && SplitIdentifierString(pstrdup(name), ',', &parsed) &&
+		list_length(parsed) == 1)
 		attno = get_attnum(table->relid, linitial(parsed));
 	if (attno <= 0)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_COLUMN),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" of table %s does not exist", name, table->name));
 	return attno;
 }
@@ -192,9 +192,9 @@ column_named(const HcTable *table, char *name)
 static List *
 attnos_of(const HcTable *table, ArrayType *columns)
 {
-	List	   *attnos = NIL;
-	Datum	   *names;
-	int			count;
+	List *attnos = NIL;
+	Datum *names;
+	int count;
 
 	if (columns == NULL)
 	{
@@ -211,9 +211,9 @@ attnos_of(const HcTable *table, ArrayType *columns)
 static JsonForm *
 make_form(HcTable *table, ArrayType *columns)
 {
-	List	   *attnos = attnos_of(table, columns);
+	List *attnos = attnos_of(table, columns);
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
-	JsonForm   *json = palloc0(sizeof(JsonForm));
+	JsonForm *json = palloc0(sizeof(JsonForm));
 
 	json->columns = columns ? DatumGetArrayTypePCopy(PointerGetDatum(columns)) : NULL;
 	json->attnos = list_copy(attnos);
@@ -224,13 +224,14 @@ make_form(HcTable *table, ArrayType *columns)
 	{
 		Form_pg_attribute column = TupleDescAttr(table->desc, list_nth_int(attnos, i) - 1);
 
-		TupleDescInitEntry(json->record, (AttrNumber) (i + 1), NameStr(column->attname), column->atttypid, column->atttypmod, 0);
+		TupleDescInitEntry(json->record, (AttrNumber) (i + 1), NameStr(column->attname),
+						   column->atttypid, column->atttypmod, 0);
 		json->projection.columns = bms_add_member(json->projection.columns, column->attnum);
 		hc_append_value(&json->description, column->attnum);
 		json->depends |= dependencies_of(column->atttypid, &json->description);
 	}
 	BlessTupleDesc(json->record);
-	json->form = (HcForm) {HC_JSON, 0, !(json->depends & ON_UNKNOWN), &json->projection, render};
+	json->form = (HcForm){HC_JSON, 0, !(json->depends & ON_UNKNOWN), &json->projection, render};
 
 	table->json_forms = lappend(table->json_forms, json);
 	if (list_length(table->json_forms) > MAX_FORMS)
@@ -242,7 +243,7 @@ make_form(HcTable *table, ArrayType *columns)
 static void
 follow_settings(JsonForm *json)
 {
-	Settings	settings = {
+	Settings settings = {
 		json->depends & ON_TIME_ZONE ? session_timezone : NULL,
 		json->depends & ON_DATE_STYLE ? DateStyle * 16 + DateOrder : 0,
 		json->depends & ON_INTERVAL_STYLE ? IntervalStyle : 0,
@@ -251,12 +252,14 @@ follow_settings(JsonForm *json)
 	};
 	StringInfoData description;
 
-	if (likely(json->form.variant != 0 && memcmp(&settings, &json->settings, sizeof(Settings)) == 0))
+	if (likely(json->form.variant != 0 &&
+			   memcmp(&settings, &json->settings, sizeof(Settings)) == 0))
 		return;
 	initStringInfo(&description);
 	appendBinaryStringInfo(&description, json->description.data, json->description.len);
-	appendStringInfo(&description, " %d %d %d %d %s", settings.date_style, settings.interval_style, settings.float_digits,
-					 settings.bytea_output, settings.time_zone ? pg_get_timezone_name(settings.time_zone) : "");
+	appendStringInfo(&description, " %d %d %d %d %s", settings.date_style, settings.interval_style,
+					 settings.float_digits, settings.bytea_output,
+					 settings.time_zone ? pg_get_timezone_name(settings.time_zone) : "");
 	json->form.variant = hc_variant_of(&description);
 	json->settings = settings;
 	pfree(description.data);
@@ -265,13 +268,14 @@ follow_settings(JsonForm *json)
 static bool
 same_columns(ArrayType *a, ArrayType *b)
 {
-	return a == NULL || b == NULL ? a == b : VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
+	return a == NULL || b == NULL ? a == b :
+									VARSIZE(a) == VARSIZE(b) && memcmp(a, b, VARSIZE(a)) == 0;
 }
 
 HcForm *
 hc_json_form(HcTable *table, ArrayType *columns)
 {
-	JsonForm   *json = NULL;
+	JsonForm *json = NULL;
 
 	for (int i = 0; i < list_length(table->json_forms) && json == NULL; i++)
 		if (same_columns(((JsonForm *) list_nth(table->json_forms, i))->columns, columns))
@@ -285,14 +289,15 @@ hc_json_form(HcTable *table, ArrayType *columns)
 static void
 append_elements(const HcRow *rows, int count, void *arg)
 {
-	StringInfo	out = arg;
-	int			bytes = 2;
+	StringInfo out = arg;
+	int bytes = 2;
 
 	for (int i = 0; i < count; i++)
 		bytes += Min(rows[i].value.len, BLCKSZ) + 1;
 	enlargeStringInfo(out, bytes);
 	for (int i = 0; i < count; i++)
-		for (const HcRow *row = &rows[i]; row != NULL && row->state == HC_ROW_READY; row = row->more)
+		for (const HcRow *row = &rows[i]; row != NULL && row->state == HC_ROW_READY;
+			 row = row->more)
 		{
 			appendBinaryStringInfoNT(out, row->value.data, row->value.len);
 			appendStringInfoCharMacro(out, ',');

@@ -16,15 +16,15 @@
 
 typedef struct Region
 {
-	Size		offset;
-	Size		size;
+	Size offset;
+	Size size;
 	HcRegionAttach attach;
 } Region;
 
-LWLock	   *hc_lock;
+LWLock *hc_lock;
 
 static Region regions[32];
-static int	region_count;
+static int region_count;
 static Size taken;
 
 Size
@@ -38,7 +38,7 @@ void
 hc_region_add(Size size, HcRegionAttach attach)
 {
 	Assert(region_count < lengthof(regions));
-	regions[region_count++] = (Region) {taken, size, attach};
+	regions[region_count++] = (Region){taken, size, attach};
 	taken += CACHELINEALIGN(size);
 }
 
@@ -46,11 +46,11 @@ Size
 hc_region_remaining(void)
 {
 	if (taken + MIN_REMAINING > hc_region_total())
-		ereport(FATAL,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("hotcache.size is too small for this server"),
-				errdetail("Bookkeeping, which grows with max_connections, takes %zu kB.", taken / 1024),
-				errhint("Increase hotcache.size."));
+		ereport(
+			FATAL, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("hotcache.size is too small for this server"),
+			errdetail("Bookkeeping, which grows with max_connections, takes %zu kB.", taken / 1024),
+			errhint("Increase hotcache.size."));
 	return TYPEALIGN_DOWN(PG_CACHE_LINE_SIZE, hc_region_total() - taken);
 }
 
@@ -64,10 +64,10 @@ hc_region_request(void)
 void
 hc_region_attach(void)
 {
-	bool		found;
+	bool found;
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	char	   *memory = ShmemInitStruct("hotcache", hc_region_total(), &found);
+	char *memory = ShmemInitStruct("hotcache", hc_region_total(), &found);
 
 	hc_lock = &GetNamedLWLockTranche("hotcache")->lock;
 	if (!found)

@@ -13,7 +13,7 @@ extern LWLock *hc_lock;
 #define hc_assert_locked() Assert(LWLockHeldByMeInMode(hc_lock, LW_EXCLUSIVE))
 
 /* Fresh memory is zeroed. */
-typedef void (*HcRegionAttach) (void *memory, bool fresh);
+typedef void (*HcRegionAttach)(void *memory, bool fresh);
 
 extern void hc_region_add(Size size, HcRegionAttach attach);
 extern Size hc_region_remaining(void);

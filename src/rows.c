@@ -33,8 +33,8 @@ prefetch(int slot, const HcKey *keys, int count)
 		__builtin_prefetch(hc_store_follow(hc_store_bucket(hc_store_hash(slot, keys[i].hash))));
 	for (int i = 0; i < count; i++)
 	{
-		uint32		hash = hc_store_hash(slot, keys[i].hash);
-		HcEntry    *first = hc_store_follow(hc_store_bucket(hash));
+		uint32 hash = hc_store_hash(slot, keys[i].hash);
+		HcEntry *first = hc_store_follow(hc_store_bucket(hash));
 
 		if (first != NULL && first->hash != hash)
 			__builtin_prefetch(hc_store_follow(&first->next));
@@ -47,8 +47,8 @@ prefetch(int slot, const HcKey *keys, int count)
 static inline HcEntry *
 find_usable(const HcRead *read, const HcKey *key, uint64 variant, uint32 kinds)
 {
-	HcName		name = {read->slot, *key, variant};
-	HcEntry    *entry = hc_store_find(&name, kinds);
+	HcName name = {read->slot, *key, variant};
+	HcEntry *entry = hc_store_find(&name, kinds);
 
 	return entry != NULL && hc_read_may_hit(read, entry) ? entry : NULL;
 }
@@ -56,21 +56,23 @@ find_usable(const HcRead *read, const HcKey *key, uint64 variant, uint32 kinds)
 static inline HcRow
 probe_key(const HcRead *read, const HcForm *form, const HcKey *key)
 {
-	HcEntry    *entry = NULL;
+	HcEntry *entry = NULL;
 
 	if (read->has_writers && hc_fence_matters_to_key(read->snapshot, read->slot, key->hash))
-		return (HcRow) {.state = HC_ROW_UNKNOWN};
+		return (HcRow){.state = HC_ROW_UNKNOWN};
 	if (form->kind != HC_ROW && form->keep)
 		entry = find_usable(read, key, form->variant, HC_KIND_BIT(form->kind));
 	if (entry == NULL && (entry = find_usable(read, key, 0, TUPLE_KINDS)) == NULL)
-		return (HcRow) {.state = HC_ROW_UNKNOWN};
+		return (HcRow){.state = HC_ROW_UNKNOWN};
 
-	HcKind		kind = hc_entry_kind(entry);
+	HcKind kind = hc_entry_kind(entry);
 
 	if (likely(!read->is_inspection))
 		hc_entry_touch(entry);
-	return (HcRow) {{hc_entry_value(entry), entry->value_len},
-	kind == form->kind ? HC_ROW_READY : kind == HC_ABSENT ? HC_ROW_NONE : HC_ROW_TUPLE};
+	return (HcRow){{hc_entry_value(entry), entry->value_len},
+				   kind == form->kind ? HC_ROW_READY :
+				   kind == HC_ABSENT  ? HC_ROW_NONE :
+										HC_ROW_TUPLE};
 }
 
 /*
@@ -80,7 +82,7 @@ probe_key(const HcRead *read, const HcForm *form, const HcKey *key)
 int
 hc_rows_probe(const HcRead *read, const HcForm *form, const HcKey *keys, int count, HcRow *rows)
 {
-	int			answered = 0;
+	int answered = 0;
 
 	if (count > 1)
 		prefetch(read->slot, keys, count);
@@ -95,7 +97,7 @@ hc_rows_probe(const HcRead *read, const HcForm *form, const HcKey *keys, int cou
 static bool
 is_small(const HcRow *rows, int count)
 {
-	int64		bytes = 0;
+	int64 bytes = 0;
 
 	for (int i = 0; i < count; i++)
 		bytes += rows[i].value.len;
@@ -104,18 +106,21 @@ is_small(const HcRow *rows, int count)
 
 /* Returns true if the sink got the whole chunk; if not, "rows" holds copies of the hits. */
 static bool
-read_cached(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows, HcRowSink sink, void *arg, MemoryContext scratch)
+read_cached(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows, HcRowSink sink, void *arg,
+			MemoryContext scratch)
 {
 	hc_store_enter();
 
-	bool		complete = hc_rows_probe(read, form, chunk->keys, chunk->count, rows) == chunk->count && is_small(rows, chunk->count);
+	bool complete = hc_rows_probe(read, form, chunk->keys, chunk->count, rows) == chunk->count &&
+					is_small(rows, chunk->count);
 
 	if (complete)
 		sink(rows, chunk->count, arg);
 	else
 		for (int i = 0; i < chunk->count; i++)
 			if (rows[i].value.len > 0)
-				rows[i].value.data = memcpy(MemoryContextAlloc(scratch, rows[i].value.len), rows[i].value.data, rows[i].value.len);
+				rows[i].value.data = memcpy(MemoryContextAlloc(scratch, rows[i].value.len),
+											rows[i].value.data, rows[i].value.len);
 	hc_store_leave();
 	return complete;
 }
@@ -124,8 +129,8 @@ read_cached(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows, HcRowS
 static void
 count_chunk(const HcRead *read, const HcForm *form, const HcKeys *chunk, const HcRow *rows)
 {
-	int			foreign = 0;
-	int			missed = 0;
+	int foreign = 0;
+	int missed = 0;
 
 	if (read->bypass != HC_BYPASS_NONE)
 	{
@@ -135,7 +140,8 @@ count_chunk(const HcRead *read, const HcForm *form, const HcKeys *chunk, const H
 	for (int i = 0; i < chunk->count; i++)
 		if (chunk->keys[i].data == NULL)
 			foreign++;
-		else if (rows[i].state == HC_ROW_UNKNOWN || (rows[i].state == HC_ROW_TUPLE && form->kind == HC_COMPUTED))
+		else if (rows[i].state == HC_ROW_UNKNOWN ||
+				 (rows[i].state == HC_ROW_TUPLE && form->kind == HC_COMPUTED))
 			missed++;
 	hc_count_bypass(read->slot, HC_BYPASS_KEY_TYPE, foreign);
 	hc_count(read->slot, form->kind, HC_MISS, missed);
@@ -144,16 +150,17 @@ count_chunk(const HcRead *read, const HcForm *form, const HcKeys *chunk, const H
 
 /* Adds an entry of this kind for each row that is "new". */
 static void
-fill(const HcRead *read, HcKind kind, uint64 variant, const HcKeys *chunk, const HcRow *rows, const bool *is_new)
+fill(const HcRead *read, HcKind kind, uint64 variant, const HcKeys *chunk, const HcRow *rows,
+	 const bool *is_new)
 {
 	TimestampTz expiry = hc_table_expiry(read->table);
-	bool		locked = false;
+	bool locked = false;
 
 	for (int i = 0; i < chunk->count && read->bypass == HC_BYPASS_NONE; i++)
 	{
-		bool		absent = rows[i].state == HC_ROW_NONE;
-		HcName		name = {read->slot, chunk->keys[i], absent ? 0 : variant};
-		HcTick		tick;
+		bool absent = rows[i].state == HC_ROW_NONE;
+		HcName name = {read->slot, chunk->keys[i], absent ? 0 : variant};
+		HcTick tick;
 
 		if (!is_new[i] || name.key.data == NULL || rows[i].value.len > hc_store_max_value_len())
 			continue;
@@ -185,12 +192,13 @@ render(HcRead *read, HcForm *form, HcRow *row)
 static void
 complete_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows)
 {
-	bool		keep_tuples = !form->keep && read->bypass == HC_BYPASS_NONE;
-	bool		is_new[CHUNK_KEYS];
+	bool keep_tuples = !form->keep && read->bypass == HC_BYPASS_NONE;
+	bool is_new[CHUNK_KEYS];
 
 	count_chunk(read, form, chunk, rows);
 	for (int i = 0; i < chunk->count; i++)
-		is_new[i] = rows[i].state == HC_ROW_UNKNOWN || (rows[i].state == HC_ROW_TUPLE && form->keep);
+		is_new[i] =
+			rows[i].state == HC_ROW_UNKNOWN || (rows[i].state == HC_ROW_TUPLE && form->keep);
 
 	hc_rows_fetch(read, keep_tuples ? &read->table->all_columns : form->projection, chunk, rows);
 	if (keep_tuples)
@@ -204,9 +212,10 @@ complete_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows)
 }
 
 static void
-read_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRowSink sink, void *arg, MemoryContext scratch)
+read_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRowSink sink, void *arg,
+		   MemoryContext scratch)
 {
-	HcRow		rows[CHUNK_KEYS];
+	HcRow rows[CHUNK_KEYS];
 
 	if (read->bypass != HC_BYPASS_NONE)
 		memset(rows, 0, chunk->count * sizeof(HcRow));
@@ -234,11 +243,12 @@ hc_rows_read(HcRead *read, HcForm *form, const HcKeys *keys, HcRowSink sink, voi
 		return;
 	}
 
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "hotcache batch", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "hotcache batch", ALLOCSET_DEFAULT_SIZES);
 
 	for (int start = 0; start < keys->count; start += CHUNK_KEYS)
 	{
-		HcKeys		chunk = {
+		HcKeys chunk = {
 			.count = Min(keys->count - start, CHUNK_KEYS),
 			.keys = keys->keys + start,
 			.foreign = keys->foreign ? keys->foreign + start : NULL,

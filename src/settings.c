@@ -13,12 +13,12 @@
 
 #include "settings.h"
 
-bool		hc_preloaded = false;
-int			hc_size_kb = 128 * 1024;
-bool		hc_enabled = true;
-int			hc_heat_decay = 1;
+bool hc_preloaded = false;
+int hc_size_kb = 128 * 1024;
+bool hc_enabled = true;
+int hc_heat_decay = 1;
 
-static int	refresh_interval_ms = 10 * 60 * 1000;
+static int refresh_interval_ms = 10 * 60 * 1000;
 static char *refresh_at = NULL;
 
 /* The store addresses 8-byte units with 32 bits. */
@@ -31,7 +31,7 @@ parse_time_of_day(const char *text, int *seconds)
 
 	for (int i = 0; i < lengthof(formats); i++)
 	{
-		struct tm	time = {0};
+		struct tm time = {0};
 		const char *rest = strptime(text, formats[i], &time);
 
 		if (rest != NULL && *rest == '\0')
@@ -47,12 +47,13 @@ parse_time_of_day(const char *text, int *seconds)
 static char *
 parse_times_of_day(const char *setting, List **times)
 {
-	char	   *position;
+	char *position;
 
 	*times = NIL;
-	for (char *item = strtok_r(pstrdup(setting), ",", &position); item; item = strtok_r(NULL, ",", &position))
+	for (char *item = strtok_r(pstrdup(setting), ",", &position); item;
+		 item = strtok_r(NULL, ",", &position))
 	{
-		int			seconds;
+		int seconds;
 
 		if (!parse_time_of_day(item, &seconds))
 			return item;
@@ -64,8 +65,8 @@ parse_times_of_day(const char *setting, List **times)
 static bool
 check_refresh_at(char **value, void **extra, GucSource source)
 {
-	List	   *times;
-	char	   *bad_item = parse_times_of_day(*value, &times);
+	List *times;
+	char *bad_item = parse_times_of_day(*value, &times);
 
 	if (bad_item == NULL)
 		return true;
@@ -78,8 +79,8 @@ static TimestampTz
 next_time_of_day(TimestampTz since, int seconds)
 {
 	struct pg_tm local;
-	fsec_t		fraction;
-	int			zone;
+	fsec_t fraction;
+	int zone;
 	TimestampTz next = since;
 
 	timestamp2tm(since, &zone, &local, &fraction, NULL, NULL);
@@ -98,8 +99,8 @@ TimestampTz
 hc_next_refresh_after(TimestampTz since)
 {
 	TimestampTz next = DT_NOEND;
-	List	   *times;
-	ListCell   *cell;
+	List *times;
+	ListCell *cell;
 
 	parse_times_of_day(refresh_at, &times);
 	if (times == NIL && refresh_interval_ms > 0)
@@ -110,8 +111,8 @@ hc_next_refresh_after(TimestampTz since)
 }
 
 #ifdef HC_FAULTS
-int			hc_fault = HC_FAULT_NONE;
-int			hc_apply_delay = 0;
+int hc_fault = HC_FAULT_NONE;
+int hc_apply_delay = 0;
 
 static void
 define_faults(void)
@@ -129,12 +130,12 @@ define_faults(void)
 		{"savepoint", HC_FAULT_SAVEPOINT},
 		{"new_list", HC_FAULT_NEW_LIST},
 		{"list_visibility", HC_FAULT_LIST_VISIBILITY},
-		{NULL}
-	};
+		{NULL}};
 
-	DefineCustomEnumVariable("hotcache.fault", "Removes one rule of the protocol.", NULL,
-							 &hc_fault, HC_FAULT_NONE, faults, PGC_SUSET, 0, NULL, NULL, NULL);
-	DefineCustomIntVariable("hotcache.apply_delay", "Microseconds between a commit's visibility and its apply step.", NULL,
+	DefineCustomEnumVariable("hotcache.fault", "Removes one rule of the protocol.", NULL, &hc_fault,
+							 HC_FAULT_NONE, faults, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("hotcache.apply_delay",
+							"Microseconds between a commit's visibility and its apply step.", NULL,
 							&hc_apply_delay, 0, 0, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
 }
 #endif
@@ -143,22 +144,23 @@ void
 hc_settings_define(void)
 {
 	DefineCustomBoolVariable("hotcache.enabled", "Lets this session's reads use the cache.",
-							 "Writes are tracked either way.",
-							 &hc_enabled, true, PGC_USERSET, 0, NULL, NULL, NULL);
+							 "Writes are tracked either way.", &hc_enabled, true, PGC_USERSET, 0,
+							 NULL, NULL, NULL);
 	if (!hc_preloaded)
 		return;
 
-	DefineCustomIntVariable("hotcache.size", "Sets all the shared memory that hotcache takes.", NULL,
-							&hc_size_kb, hc_size_kb, 4 * 1024, MAX_SIZE_KB,
-							PGC_POSTMASTER, GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("hotcache.size", "Sets all the shared memory that hotcache takes.",
+							NULL, &hc_size_kb, hc_size_kb, 4 * 1024, MAX_SIZE_KB, PGC_POSTMASTER,
+							GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomIntVariable("hotcache.refresh_interval", "Sets the time between heat refreshes.",
-							"Zero turns timed refreshes off.",
-							&refresh_interval_ms, refresh_interval_ms, 0, INT_MAX,
-							PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL, NULL);
+							"Zero turns timed refreshes off.", &refresh_interval_ms,
+							refresh_interval_ms, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS, NULL, NULL,
+							NULL);
 	DefineCustomStringVariable("hotcache.refresh_at", "Sets the times of day of heat refreshes.",
 							   "If set, it takes the place of hotcache.refresh_interval.",
 							   &refresh_at, "", PGC_SIGHUP, 0, check_refresh_at, NULL, NULL);
-	DefineCustomIntVariable("hotcache.heat_decay", "Sets the heat that each entry loses in a refresh.", NULL,
+	DefineCustomIntVariable("hotcache.heat_decay",
+							"Sets the heat that each entry loses in a refresh.", NULL,
 							&hc_heat_decay, 1, 0, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
 #ifdef HC_FAULTS
 	define_faults();

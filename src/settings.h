@@ -10,9 +10,9 @@
 /* False if the library was loaded on demand; there is then no shared memory. */
 extern bool hc_preloaded;
 
-extern int	hc_size_kb;
+extern int hc_size_kb;
 extern bool hc_enabled;
-extern int	hc_heat_decay;
+extern int hc_heat_decay;
 
 extern void hc_settings_define(void);
 extern TimestampTz hc_next_refresh_after(TimestampTz since);
@@ -35,8 +35,8 @@ typedef enum HcFault
 } HcFault;
 
 #ifdef HC_FAULTS
-extern int	hc_fault;
-extern int	hc_apply_delay;
+extern int hc_fault;
+extern int hc_apply_delay;
 
 #define HC_FAULT(name) (hc_fault == HC_FAULT_##name)
 #define HC_APPLY_DELAY() pg_usleep(hc_apply_delay)

@@ -43,24 +43,24 @@
 typedef struct Changes
 {
 	FullTransactionId xid;
-	Oid			database;
-	uint32		prepared;
+	Oid database;
+	uint32 prepared;
 } Changes;
 
 /* Followed by the hashes of the keys. */
 typedef struct TableChanges
 {
-	Oid			relid;
-	uint32		key_count;		/* or WHOLE_TABLE */
+	Oid relid;
+	uint32 key_count; /* or WHOLE_TABLE */
 } TableChanges;
 
 typedef struct Replayed
 {
 	FullTransactionId xid;
-	HcTick		tick;
+	HcTick tick;
 } Replayed;
 
-static int	resource_id = 199;
+static int resource_id = 199;
 
 /* In the startup process: the records whose transactions may still be open, oldest first. */
 static List *open_records;
@@ -69,7 +69,7 @@ static void
 append_target(StringInfo record, const HcTarget *target)
 {
 	TableChanges table = {target->relid, target->whole ? WHOLE_TABLE : 0};
-	int			start = record->len;
+	int start = record->len;
 
 	hc_append_value(record, table);
 	if (target->whole)
@@ -86,7 +86,7 @@ void
 hc_standby_log(List *targets, bool prepared)
 {
 	StringInfoData record = {0};
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, targets)
 	{
@@ -94,7 +94,7 @@ hc_standby_log(List *targets, bool prepared)
 			continue;
 		if (record.data == NULL)
 		{
-			Changes		changes = {GetTopFullTransactionId(), MyDatabaseId, prepared};
+			Changes changes = {GetTopFullTransactionId(), MyDatabaseId, prepared};
 
 			initStringInfo(&record);
 			hc_append_value(&record, changes);
@@ -111,13 +111,14 @@ hc_standby_log(List *targets, bool prepared)
 static const TableChanges *
 next_table(const TableChanges *table)
 {
-	return (const TableChanges *) ((const uint32 *) (table + 1) + (table->key_count == WHOLE_TABLE ? 0 : table->key_count));
+	return (const TableChanges *) ((const uint32 *) (table + 1) +
+								   (table->key_count == WHOLE_TABLE ? 0 : table->key_count));
 }
 
 static void
 redo_table(Oid database, const TableChanges *table, HcTick tick)
 {
-	int			slot = hc_slot_find(database, table->relid);
+	int slot = hc_slot_find(database, table->relid);
 	const uint32 *hashes = (const uint32 *) (table + 1);
 
 	if (slot == HC_NO_SLOT)
@@ -140,7 +141,8 @@ redo_table(Oid database, const TableChanges *table, HcTick tick)
 static HcTick
 ended_up_to(void)
 {
-	while (open_records != NIL && hc_xid_has_been_replayed(((Replayed *) linitial(open_records))->xid))
+	while (open_records != NIL &&
+		   hc_xid_has_been_replayed(((Replayed *) linitial(open_records))->xid))
 	{
 		pfree(linitial(open_records));
 		open_records = list_delete_first(open_records);
@@ -151,12 +153,13 @@ ended_up_to(void)
 static void
 redo_commit(const Changes *changes, const char *end)
 {
-	HcTick		implied = ended_up_to();
-	Replayed   *replayed = palloc(sizeof(Replayed));
+	HcTick implied = ended_up_to();
+	Replayed *replayed = palloc(sizeof(Replayed));
 
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	*replayed = (Replayed) {changes->xid, hc_clock_next()};
-	for (const TableChanges *table = (const TableChanges *) (changes + 1); (const char *) table < end; table = next_table(table))
+	*replayed = (Replayed){changes->xid, hc_clock_next()};
+	for (const TableChanges *table = (const TableChanges *) (changes + 1);
+		 (const char *) table < end; table = next_table(table))
 		redo_table(changes->database, table, replayed->tick);
 	hc_clock_publish_commit(changes->xid, implied);
 	LWLockRelease(hc_lock);
@@ -167,9 +170,10 @@ redo_commit(const Changes *changes, const char *end)
 static void
 redo_prepare(const Changes *changes, const char *end)
 {
-	List	   *relids = NIL;
+	List *relids = NIL;
 
-	for (const TableChanges *table = (const TableChanges *) (changes + 1); (const char *) table < end; table = next_table(table))
+	for (const TableChanges *table = (const TableChanges *) (changes + 1);
+		 (const char *) table < end; table = next_table(table))
 		relids = lappend_oid(relids, table->relid);
 	hc_prepared_mark(changes->xid, changes->database, relids);
 	list_free(relids);
@@ -185,8 +189,7 @@ redo(XLogReaderState *record)
 	if (standbyState != STANDBY_SNAPSHOT_READY)
 		return;
 	if ((XLogRecGetInfo(record) & ~XLR_INFO_MASK) != CHANGES_V1)
-		ereport(FATAL,
-				errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		ereport(FATAL, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("WAL was written by a later version of hotcache"),
 				errhint("Upgrade hotcache on standbys before the primary."));
 
@@ -205,7 +208,8 @@ describe(StringInfo out, XLogReaderState *record)
 {
 	const Changes *changes = (const Changes *) XLogRecGetData(record);
 
-	appendStringInfo(out, "database %u%s", changes->database, changes->prepared ? ", prepared" : "");
+	appendStringInfo(out, "database %u%s", changes->database,
+					 changes->prepared ? ", prepared" : "");
 }
 
 static const char *
@@ -217,10 +221,12 @@ identify(uint8 info)
 void
 hc_standby_init(void)
 {
-	static RmgrData manager = {.rm_name = "hotcache", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};
+	static RmgrData manager = {
+		.rm_name = "hotcache", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};
 
-	DefineCustomIntVariable("hotcache.wal_resource_id", "Sets the resource manager ID of hotcache's WAL records.",
-							"It must be the same on every server that replays them.",
-							&resource_id, resource_id, RM_MIN_CUSTOM_ID, RM_MAX_CUSTOM_ID, PGC_POSTMASTER, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"hotcache.wal_resource_id", "Sets the resource manager ID of hotcache's WAL records.",
+		"It must be the same on every server that replays them.", &resource_id, resource_id,
+		RM_MIN_CUSTOM_ID, RM_MAX_CUSTOM_ID, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	RegisterCustomRmgr(resource_id, &manager);
 }

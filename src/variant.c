@@ -38,7 +38,7 @@ hc_variant_request(void)
 uint64
 hc_variant_of(const StringInfoData *description)
 {
-	uint64		digest[PG_SHA256_DIGEST_LENGTH / sizeof(uint64)];
+	uint64 digest[PG_SHA256_DIGEST_LENGTH / sizeof(uint64)];
 
 	if (!hc_preloaded)
 		return 1;
@@ -57,10 +57,10 @@ hc_variant_of(const StringInfoData *description)
 void
 hc_describe_caller(StringInfo description)
 {
-	Oid			role = GetUserId();
-	List	   *path = fetch_search_path(true);
-	int			length = list_length(path);
-	ListCell   *cell;
+	Oid role = GetUserId();
+	List *path = fetch_search_path(true);
+	int length = list_length(path);
+	ListCell *cell;
 
 	hc_append_value(description, role);
 	hc_append_value(description, length);

@@ -7,7 +7,8 @@
 
 #include "lib/stringinfo.h"
 
-#define hc_append_value(buffer, value) appendBinaryStringInfo(buffer, (const char *) &(value), sizeof(value))
+#define hc_append_value(buffer, value) \
+	appendBinaryStringInfo(buffer, (const char *) &(value), sizeof(value))
 
 extern void hc_variant_request(void);
 extern uint64 hc_variant_of(const StringInfoData *description);

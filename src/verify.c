@@ -22,14 +22,16 @@
 static bool
 same_tuple(TupleDesc desc, HcBytes a, HcBytes b)
 {
-	Datum	   *values = palloc(2 * sizeof(Datum) * desc->natts);
-	bool	   *nulls = palloc(2 * sizeof(bool) * desc->natts);
+	Datum *values = palloc(2 * sizeof(Datum) * desc->natts);
+	bool *nulls = palloc(2 * sizeof(bool) * desc->natts);
 
 	hc_tuple_deform(desc, a, values, nulls);
 	hc_tuple_deform(desc, b, values + desc->natts, nulls + desc->natts);
 	for (int i = 0; i < desc->natts; i++)
 		if (nulls[i] != nulls[desc->natts + i] ||
-			(!nulls[i] && !datum_image_eq(values[i], values[desc->natts + i], TupleDescAttr(desc, i)->attbyval, TupleDescAttr(desc, i)->attlen)))
+			(!nulls[i] &&
+			 !datum_image_eq(values[i], values[desc->natts + i], TupleDescAttr(desc, i)->attbyval,
+							 TupleDescAttr(desc, i)->attlen)))
 			return false;
 	return true;
 }
@@ -37,17 +39,17 @@ same_tuple(TupleDesc desc, HcBytes a, HcBytes b)
 static bool
 row_is_wrong(HcRead *read, HcEntry *entry)
 {
-	HcName		name = hc_entry_name(entry);
-	HcKeys		key = {.count = 1, .keys = &name.key};
-	HcForm		tuples = hc_form_of_tuples(read->table);
-	HcForm	   *form = hc_entry_kind(entry) == HC_JSON ? hc_json_form(read->table, NULL) : &tuples;
-	HcRow		cached;
-	HcRow		actual = {0};
+	HcName name = hc_entry_name(entry);
+	HcKeys key = {.count = 1, .keys = &name.key};
+	HcForm tuples = hc_form_of_tuples(read->table);
+	HcForm *form = hc_entry_kind(entry) == HC_JSON ? hc_json_form(read->table, NULL) : &tuples;
+	HcRow cached;
+	HcRow actual = {0};
 
 	if (form->variant != name.variant)
 		return false;
 	hc_store_enter();
-	bool		served = hc_rows_probe(read, form, &name.key, 1, &cached) == 1;
+	bool served = hc_rows_probe(read, form, &name.key, 1, &cached) == 1;
 
 	if (served && cached.value.len > 0)
 		cached.value.data = memcpy(palloc(cached.value.len), cached.value.data, cached.value.len);
@@ -60,17 +62,18 @@ row_is_wrong(HcRead *read, HcEntry *entry)
 		return cached.state != actual.state;
 	if (form->render == NULL)
 		return !same_tuple(read->table->desc, cached.value, actual.value);
-	return !hc_bytes_equal(cached.value, form->render(form, read->table, actual.value)) && read->table->valid;
+	return !hc_bytes_equal(cached.value, form->render(form, read->table, actual.value)) &&
+		   read->table->valid;
 }
 
 static bool
 list_is_wrong(HcRead *read, HcEntry *entry)
 {
-	HcName		name = hc_entry_name(entry);
-	HcArgument	filter;
-	HcListView	cached;
-	HcListView	actual = {.total = HC_UNKNOWN_TOTAL};
-	HcList	   *list = hc_list_of_key(read->table, &name.key, &filter);
+	HcName name = hc_entry_name(entry);
+	HcArgument filter;
+	HcListView cached;
+	HcListView actual = {.total = HC_UNKNOWN_TOTAL};
+	HcList *list = hc_list_of_key(read->table, &name.key, &filter);
 
 	if (list == NULL || !hc_list_peek(read, list, &filter, &cached))
 		return false;
@@ -91,9 +94,9 @@ list_is_wrong(HcRead *read, HcEntry *entry)
 bool
 hc_entry_is_wrong(const HcRead *inspection, HcEntry *entry)
 {
-	HcKind		kind = hc_entry_kind(entry);
-	HcRead		read;
-	bool		wrong = false;
+	HcKind kind = hc_entry_kind(entry);
+	HcRead read;
+	bool wrong = false;
 
 	if (kind == HC_COMPUTED || kind == HC_QUERY)
 		return false;

@@ -32,7 +32,7 @@
 /* Expiry sweeps take at most one part in this many of the worker's time. */
 #define SWEEP_DUTY 50
 
-static HcWorkerStatus *status;	/* under hc_lock */
+static HcWorkerStatus *status; /* under hc_lock */
 
 static void
 attach(void *memory, bool fresh)
@@ -71,7 +71,7 @@ hc_worker_status(void)
 int64
 hc_refresh(void)
 {
-	int64		evicted = hc_sweep_cool(hc_heat_decay);
+	int64 evicted = hc_sweep_cool(hc_heat_decay);
 	TimestampTz now = GetCurrentTimestamp();
 
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
@@ -97,7 +97,7 @@ keep_space_ready(void)
 	for (int round = 0; round < 1000; round++)
 	{
 		LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-		bool		more = hc_arena_keep_ready();
+		bool more = hc_arena_keep_ready();
 
 		LWLockRelease(hc_lock);
 		if (!more)
@@ -128,7 +128,8 @@ hc_worker_main(Datum arg)
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	before_shmem_exit(set_on_duty, BoolGetDatum(false));
 	set_on_duty(0, BoolGetDatum(true));
-	MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "hotcache worker", ALLOCSET_DEFAULT_SIZES));
+	MemoryContextSwitchTo(
+		AllocSetContextCreate(TopMemoryContext, "hotcache worker", ALLOCSET_DEFAULT_SIZES));
 
 	for (TimestampTz refreshed = GetCurrentTimestamp();;)
 	{
@@ -137,7 +138,7 @@ hc_worker_main(Datum arg)
 		CHECK_FOR_INTERRUPTS();
 		if (ConfigReloadPending)
 		{
-			bool		was_due = now >= hc_next_refresh_after(refreshed);
+			bool was_due = now >= hc_next_refresh_after(refreshed);
 
 			ConfigReloadPending = false;
 			ProcessConfigFile(PGC_SIGHUP);
@@ -156,10 +157,12 @@ hc_worker_main(Datum arg)
 		hc_prepared_settle();
 		hc_counters_publish();
 
-		long		nap = TimestampDifferenceMilliseconds(now, Min(hc_next_refresh_after(refreshed), TimestampTzPlusMilliseconds(now, NAP_MS)));
+		long nap = TimestampDifferenceMilliseconds(
+			now, Min(hc_next_refresh_after(refreshed), TimestampTzPlusMilliseconds(now, NAP_MS)));
 
 		MemoryContextReset(CurrentMemoryContext);
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap, hc_wait_event("HotcacheWorkerMain"));
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap,
+				  hc_wait_event("HotcacheWorkerMain"));
 		ResetLatch(MyLatch);
 	}
 }

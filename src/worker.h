@@ -9,8 +9,8 @@
 
 typedef struct HcWorkerStatus
 {
-	int			pid;			/* 0 while it is down */
-	TimestampTz last_refresh;	/* 0 before the first */
+	int pid;				  /* 0 while it is down */
+	TimestampTz last_refresh; /* 0 before the first */
 } HcWorkerStatus;
 
 extern void hc_worker_register(void);

@@ -10,17 +10,17 @@
 
 typedef struct Request
 {
-	int			statement;		/* index into Script.statements */
-	int			nparams;
+	int statement; /* index into Script.statements */
+	int nparams;
 	const char **params;
 } Request;
 
 typedef struct Script
 {
-	int			nstatements;
-	char	  **statements;		/* SQL texts, or names of Redis commands */
-	size_t		nrequests;
-	Request    *requests;
+	int nstatements;
+	char **statements; /* SQL texts, or names of Redis commands */
+	size_t nrequests;
+	Request *requests;
 } Script;
 
 /*
@@ -29,13 +29,13 @@ typedef struct Script
  */
 typedef struct Protocol
 {
-	void	   *(*open) (const char *address, const Script *script, int *socket_fd);
+	void *(*open)(const char *address, const Script *script, int *socket_fd);
 
 	/* Sends count requests from first on, wrapping around the script's end. */
-	void		(*send) (void *connection, size_t first, int count);
+	void (*send)(void *connection, size_t first, int count);
 
 	/* Called when the socket is readable; true once the batch is answered. */
-	bool		(*receive) (void *connection);
+	bool (*receive)(void *connection);
 } Protocol;
 
 extern const Protocol prepared_protocol;
@@ -45,4 +45,4 @@ extern const Protocol resp_protocol;
 extern void *resize(void *array, size_t count, size_t size);
 extern Script read_script(const char *path, int nstatements, char **statements);
 
-#endif							/* CLIENT_H */
+#endif /* CLIENT_H */

@@ -31,32 +31,32 @@
 
 typedef struct Connection
 {
-	void	   *state;
-	double		sent_at;
+	void *state;
+	double sent_at;
 } Connection;
 
 typedef struct Client
 {
 	const Protocol *protocol;
-	Script		script;
-	int			rate;
-	int			epoll_fd;
-	int			nconnections;
+	Script script;
+	int rate;
+	int epoll_fd;
+	int nconnections;
 	Connection *connections;
-	size_t		next_request;
+	size_t next_request;
 } Client;
 
 typedef struct Run
 {
-	size_t		depth;
-	double		start;
-	double		deadline;
-	size_t		requests_left;
-	size_t		requests_sent;
-	size_t		batches_sent;
-	size_t		batches_done;
-	size_t		capacity;
-	double	   *round_trips;	/* one for each batch done */
+	size_t depth;
+	double start;
+	double deadline;
+	size_t requests_left;
+	size_t requests_sent;
+	size_t batches_sent;
+	size_t batches_done;
+	size_t capacity;
+	double *round_trips; /* one for each batch done */
 } Run;
 
 static double
@@ -71,7 +71,7 @@ now(void)
 static void
 keep_to_rate(const Client *client, const Run *run)
 {
-	double		early = run->start + (double) run->batches_sent / client->rate - now();
+	double early = run->start + (double) run->batches_sent / client->rate - now();
 
 	if (early > 0)
 		usleep((useconds_t) (early * 1e6));
@@ -80,7 +80,7 @@ keep_to_rate(const Client *client, const Run *run)
 static void
 send_batch(Client *client, Run *run, Connection *connection)
 {
-	size_t		count = run->depth;
+	size_t count = run->depth;
 
 	if (count > run->requests_left)
 		count = run->requests_left;
@@ -115,14 +115,14 @@ finish_batch(Run *run, const Connection *connection)
 static void
 play(Client *client, Run *run)
 {
-	int			timeout = run->depth > 1 ? 0 : -1;
+	int timeout = run->depth > 1 ? 0 : -1;
 
 	for (int i = 0; i < client->nconnections; i++)
 		send_batch(client, run, &client->connections[i]);
 	while (run->batches_done < run->batches_sent)
 	{
 		struct epoll_event events[MAX_EVENTS];
-		int			nevents = epoll_wait(client->epoll_fd, events, MAX_EVENTS, timeout);
+		int nevents = epoll_wait(client->epoll_fd, events, MAX_EVENTS, timeout);
 
 		if (nevents < 0 && errno != EINTR)
 			err(1, "could not wait for replies");
@@ -141,8 +141,8 @@ play(Client *client, Run *run)
 static int
 compare_doubles(const void *left, const void *right)
 {
-	double		a = *(const double *) left;
-	double		b = *(const double *) right;
+	double a = *(const double *) left;
+	double b = *(const double *) right;
 
 	return (a > b) - (a < b);
 }
@@ -150,21 +150,20 @@ compare_doubles(const void *left, const void *right)
 static void
 report(Run *run)
 {
-	double		elapsed = now() - run->start;
+	double elapsed = now() - run->start;
 
 	if (run->round_trips == NULL)
 		errx(1, "the run was too short for one request");
 	qsort(run->round_trips, run->batches_done, sizeof(double), compare_doubles);
 	printf("%zu %.9f %.9f %.9f\n", run->requests_sent, elapsed,
-		   run->round_trips[run->batches_done / 2],
-		   run->round_trips[run->batches_done * 99 / 100]);
+		   run->round_trips[run->batches_done / 2], run->round_trips[run->batches_done * 99 / 100]);
 }
 
 static void
 obey(Client *client, const char *command)
 {
-	Run			run = {.start = now(),.requests_left = SIZE_MAX};
-	char	   *rest;
+	Run run = {.start = now(), .requests_left = SIZE_MAX};
+	char *rest;
 
 	run.deadline = run.start + strtod(command + strcspn(command, " "), &rest);
 	run.depth = strtoul(rest, NULL, 10);
@@ -185,8 +184,8 @@ open_connections(Client *client, const char *address)
 	client->connections = resize(NULL, client->nconnections, sizeof(Connection));
 	for (int i = 0; i < client->nconnections; i++)
 	{
-		struct epoll_event event = {.events = EPOLLIN,.data.ptr = &client->connections[i]};
-		int			fd;
+		struct epoll_event event = {.events = EPOLLIN, .data.ptr = &client->connections[i]};
+		int fd;
 
 		client->connections[i].state = client->protocol->open(address, &client->script, &fd);
 		if (epoll_ctl(client->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0)
@@ -210,7 +209,7 @@ int
 main(int argc, char **argv)
 {
 	static Client client;
-	char		command[64];
+	char command[64];
 
 	if (argc < 7)
 		errx(2, "usage: client PROTOCOL ADDRESS CONNECTIONS RATE SCRIPT STATEMENT...");

@@ -19,11 +19,11 @@
 
 typedef struct RespConnection
 {
-	int			fd;
-	long		values_due;		/* replies and array elements not yet begun */
-	size_t		bytes_to_skip;	/* what is left of a string */
-	size_t		buffered;		/* an unfinished header line */
-	char		input[256 * 1024];
+	int fd;
+	long values_due;	  /* replies and array elements not yet begun */
+	size_t bytes_to_skip; /* what is left of a string */
+	size_t buffered;	  /* an unfinished header line */
+	char input[256 * 1024];
 } RespConnection;
 
 /* The script on the wire, twice over so that a batch can wrap around. */
@@ -42,7 +42,7 @@ encode_command(FILE *out, const char *name, const Request *request)
 static FILE *
 open_buffer(char **buffer, size_t *size)
 {
-	FILE	   *out = open_memstream(buffer, size);
+	FILE *out = open_memstream(buffer, size);
 
 	if (out == NULL)
 		err(1, "could not allocate memory");
@@ -52,8 +52,8 @@ open_buffer(char **buffer, size_t *size)
 static void
 encode_script(const Script *script)
 {
-	size_t		size;
-	FILE	   *out = open_buffer(&wire, &size);
+	size_t size;
+	FILE *out = open_buffer(&wire, &size);
 
 	wire_requests = script->nrequests;
 	wire_offsets = resize(NULL, 2 * wire_requests, sizeof(size_t));
@@ -89,7 +89,7 @@ send_resp(void *connection, size_t first, int count)
 static void
 take_header(RespConnection *resp, const char *line, const char *newline)
 {
-	long		length = strtol(line + 1, NULL, 10);
+	long length = strtol(line + 1, NULL, 10);
 
 	if (line[0] == '-' || length < 0)
 		errx(1, "the server answered %.*s", (int) (newline - line), line);
@@ -106,7 +106,7 @@ skip_replies(RespConnection *resp, const char *next, const char *end)
 {
 	for (;;)
 	{
-		size_t		skipped = end - next;
+		size_t skipped = end - next;
 		const char *newline;
 
 		if (skipped > resp->bytes_to_skip)
@@ -125,8 +125,8 @@ static bool
 receive_resp(void *connection)
 {
 	RespConnection *resp = connection;
-	char	   *end = resp->input + resp->buffered;
-	ssize_t		received = read(resp->fd, end, sizeof(resp->input) - resp->buffered);
+	char *end = resp->input + resp->buffered;
+	ssize_t received = read(resp->fd, end, sizeof(resp->input) - resp->buffered);
 	const char *rest;
 
 	if (received <= 0)
@@ -142,10 +142,10 @@ static void
 log_in(RespConnection *resp)
 {
 	const char *login[] = {getenv("RESP_USER"), getenv("RESP_PASSWORD")};
-	Request		request = {.nparams = 2,.params = login};
-	char	   *command;
-	size_t		size;
-	FILE	   *out = open_buffer(&command, &size);
+	Request request = {.nparams = 2, .params = login};
+	char *command;
+	size_t size;
+	FILE *out = open_buffer(&command, &size);
 
 	if (login[0] == NULL || login[1] == NULL)
 		errx(1, "RESP_USER and RESP_PASSWORD must be set");
@@ -162,14 +162,13 @@ open_resp(const char *port, const Script *script, int *socket_fd)
 {
 	RespConnection *resp = resize(NULL, 1, sizeof(RespConnection));
 	struct sockaddr_in address = {.sin_family = AF_INET};
-	int			on = 1;
+	int on = 1;
 
 	address.sin_port = htons(strtol(port, NULL, 10));
 	address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
 	memset(resp, 0, sizeof(RespConnection));
 	resp->fd = *socket_fd = socket(AF_INET, SOCK_STREAM, 0);
-	if (resp->fd < 0 ||
-		setsockopt(resp->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
+	if (resp->fd < 0 || setsockopt(resp->fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) < 0 ||
 		connect(resp->fd, (struct sockaddr *) &address, sizeof(address)) < 0)
 		err(1, "could not connect to port %s", port);
 	if (wire == NULL)

@@ -24,7 +24,7 @@ resize(void *array, size_t count, size_t size)
 static Request
 parse_request(char *line)
 {
-	Request		request = {0};
+	Request request = {0};
 
 	line[strcspn(line, "\n")] = '\0';
 	request.statement = (int) strtol(strsep(&line, "\t"), NULL, 10);
@@ -39,16 +39,16 @@ parse_request(char *line)
 Script
 read_script(const char *path, int nstatements, char **statements)
 {
-	Script		script = {.nstatements = nstatements,.statements = statements};
-	FILE	   *file = fopen(path, "r");
-	char	   *line = NULL;
-	size_t		size = 0;
+	Script script = {.nstatements = nstatements, .statements = statements};
+	FILE *file = fopen(path, "r");
+	char *line = NULL;
+	size_t size = 0;
 
 	if (file == NULL)
 		err(1, "could not open \"%s\"", path);
 	while (getline(&line, &size, file) > 0)
 	{
-		Request		request = parse_request(line);
+		Request request = parse_request(line);
 
 		if (request.statement < 0 || request.statement >= nstatements)
 			errx(1, "there is no statement %d", request.statement);

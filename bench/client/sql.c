@@ -14,9 +14,9 @@ typedef char StatementName[12];
 
 typedef struct SqlConnection
 {
-	PGconn	   *conn;
+	PGconn *conn;
 	const Script *script;
-	StatementName *names;		/* NULL if statements are not prepared */
+	StatementName *names; /* NULL if statements are not prepared */
 } SqlConnection;
 
 static void
@@ -32,7 +32,7 @@ prepare_statements(SqlConnection *sql)
 	sql->names = resize(NULL, sql->script->nstatements, sizeof(StatementName));
 	for (int i = 0; i < sql->script->nstatements; i++)
 	{
-		PGresult   *result;
+		PGresult *result;
 
 		snprintf(sql->names[i], sizeof(StatementName), "%d", i);
 		result = PQprepare(sql->conn, sql->names[i], sql->script->statements[i], 0, NULL);
@@ -46,10 +46,7 @@ open_sql(const char *conninfo, const Script *script, bool prepare, int *socket_f
 {
 	SqlConnection *sql = resize(NULL, 1, sizeof(SqlConnection));
 
-	*sql = (SqlConnection)
-	{
-		.conn = PQconnectdb(conninfo),.script = script
-	};
+	*sql = (SqlConnection){.conn = PQconnectdb(conninfo), .script = script};
 	check(sql, PQstatus(sql->conn) == CONNECTION_OK);
 	if (prepare)
 		prepare_statements(sql);
@@ -74,8 +71,8 @@ static bool
 queue_request(const SqlConnection *sql, const Request *request)
 {
 	if (sql->names != NULL)
-		return PQsendQueryPrepared(sql->conn, sql->names[request->statement],
-								   request->nparams, request->params, NULL, NULL, 0);
+		return PQsendQueryPrepared(sql->conn, sql->names[request->statement], request->nparams,
+								   request->params, NULL, NULL, 0);
 	return PQsendQueryParams(sql->conn, sql->script->statements[request->statement],
 							 request->nparams, NULL, request->params, NULL, NULL, 0);
 }
@@ -99,11 +96,11 @@ receive_sql(void *connection)
 	check(sql, PQconsumeInput(sql->conn));
 	while (!PQisBusy(sql->conn))
 	{
-		PGresult   *result = PQgetResult(sql->conn);
+		PGresult *result = PQgetResult(sql->conn);
 		ExecStatusType status;
 
 		if (result == NULL)
-			continue;			/* between two statements */
+			continue; /* between two statements */
 		status = PQresultStatus(result);
 		if (status == PGRES_FATAL_ERROR)
 			errx(1, "%s", PQresultErrorMessage(result));

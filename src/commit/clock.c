@@ -21,17 +21,17 @@
 
 typedef struct Commit
 {
-	HcTick		tick;
-	HcTick		implied;		/* whoever sees this commit sees all up to here */
+	HcTick tick;
+	HcTick implied; /* whoever sees this commit sees all up to here */
 	FullTransactionId xid;
 } Commit;
 
 /* Written under hc_lock, read without. */
 typedef struct Clock
 {
-	HcTick		now;
-	uint64		commit_count;
-	Commit		commits[RECENT_COMMITS];
+	HcTick now;
+	uint64 commit_count;
+	Commit commits[RECENT_COMMITS];
 } Clock;
 
 static Clock *shared;
@@ -45,9 +45,9 @@ static struct
 {
 	TransactionId xmin;
 	TransactionId xmax;
-	uint32		running;
-	HcTick		horizon;
-}			remembered;
+	uint32 running;
+	HcTick horizon;
+} remembered;
 
 static void
 attach(void *memory, bool fresh)
@@ -84,7 +84,8 @@ hc_clock_publish(void)
 void
 hc_clock_publish_commit(FullTransactionId xid, HcTick implied)
 {
-	shared->commits[shared->commit_count % RECENT_COMMITS] = (Commit) {hc_clock_next(), implied, xid};
+	shared->commits[shared->commit_count % RECENT_COMMITS] =
+		(Commit){hc_clock_next(), implied, xid};
 	HC_STORE(shared->commit_count, shared->commit_count + 1);
 	hc_clock_publish();
 }
@@ -93,7 +94,8 @@ hc_clock_publish_commit(FullTransactionId xid, HcTick implied)
 bool
 hc_xid_is_ancient(FullTransactionId xid)
 {
-	return HC_LOAD(hc_transam_variables->nextXid.value) - U64FromFullTransactionId(xid) > PG_INT32_MAX;
+	return HC_LOAD(hc_transam_variables->nextXid.value) - U64FromFullTransactionId(xid) >
+		   PG_INT32_MAX;
 }
 
 /* Had this top-level transaction ended when the snapshot was taken? */
@@ -117,19 +119,20 @@ hc_snapshot_sees(Snapshot snapshot, TransactionId top_xid)
 static HcTick
 walk_back(Snapshot snapshot, HcTick horizon)
 {
-	uint64		count = HC_LOAD(shared->commit_count);
-	HcTick		seen_up_to = 0;
+	uint64 count = HC_LOAD(shared->commit_count);
+	HcTick seen_up_to = 0;
 
 	for (; count > 0; count--)
 	{
-		Commit		commit = shared->commits[(count - 1) % RECENT_COMMITS];
+		Commit commit = shared->commits[(count - 1) % RECENT_COMMITS];
 
 		pg_read_barrier();
 		if (HC_LOAD(shared->commit_count) - count >= RECENT_COMMITS - 1)
-			return 0;			/* overwritten */
+			return 0; /* overwritten */
 		if (commit.tick <= seen_up_to)
 			break;
-		if (hc_snapshot_sees(snapshot, XidFromFullTransactionId(commit.xid)) || hc_xid_is_ancient(commit.xid))
+		if (hc_snapshot_sees(snapshot, XidFromFullTransactionId(commit.xid)) ||
+			hc_xid_is_ancient(commit.xid))
 			seen_up_to = Max(seen_up_to, commit.implied);
 		else
 			horizon = Min(horizon, commit.tick - 1);
@@ -143,17 +146,18 @@ walk_back(Snapshot snapshot, HcTick horizon)
 HcTick
 hc_clock_horizon(Snapshot snapshot)
 {
-	HcTick		now = hc_clock_now();
+	HcTick now = hc_clock_now();
 
 	if (snapshot == NULL)
 		return now;
 
-	uint32		running = snapshot->takenDuringRecovery ? snapshot->subxcnt : snapshot->xcnt;
+	uint32 running = snapshot->takenDuringRecovery ? snapshot->subxcnt : snapshot->xcnt;
 
-	if (remembered.xmax == snapshot->xmax && remembered.xmin == snapshot->xmin && remembered.running == running)
+	if (remembered.xmax == snapshot->xmax && remembered.xmin == snapshot->xmin &&
+		remembered.running == running)
 		return remembered.horizon;
 
-	HcTick		horizon = walk_back(snapshot, now);
+	HcTick horizon = walk_back(snapshot, now);
 
 	if (horizon < now)
 	{
@@ -181,8 +185,9 @@ hc_xid_has_been_replayed(FullTransactionId full_xid)
 {
 	TransactionId xid = XidFromFullTransactionId(full_xid);
 
-	if (hc_xid_is_ancient(full_xid) || TransactionIdPrecedes(xid, hc_transam_variables->oldestClogXid))
+	if (hc_xid_is_ancient(full_xid) ||
+		TransactionIdPrecedes(xid, hc_transam_variables->oldestClogXid))
 		return true;
 	return TransactionIdDidCommit(xid) || TransactionIdDidAbort(xid) ||
-		TransactionIdPrecedes(xid, GetOldestTransactionIdConsideredRunning());
+		   TransactionIdPrecedes(xid, GetOldestTransactionIdConsideredRunning());
 }

@@ -32,11 +32,11 @@ typedef enum Phase
 	RUNNING,
 	COMMITTING,
 	PREPARING,
-	COMMITTED,					/* and to be applied once invalidation messages are sent */
+	COMMITTED, /* and to be applied once invalidation messages are sent */
 } Phase;
 
 static Phase phase = RUNNING;
-static List *fenced;			/* HcTargets, in TopTransactionContext */
+static List *fenced; /* HcTargets, in TopTransactionContext */
 static FullTransactionId fenced_xid;
 
 static void
@@ -76,7 +76,7 @@ lift_fences(const HcTarget *target)
 static void
 fence(List *targets)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, targets)
 		hc_target_prepare(lfirst(cell));
@@ -93,8 +93,8 @@ fence(List *targets)
 static void
 mark_prepared(List *targets)
 {
-	List	   *relids = NIL;
-	ListCell   *cell;
+	List *relids = NIL;
+	ListCell *cell;
 
 	foreach(cell, targets)
 		relids = lappend_oid(relids, ((HcTarget *) lfirst(cell))->relid);
@@ -110,7 +110,7 @@ seal(void)
 	if (GetCurrentTransactionNestLevel() == 1)
 		hc_ddl_stage();
 
-	List	   *targets = hc_targets_of(hc_stage_take());
+	List *targets = hc_targets_of(hc_stage_take());
 
 	if (targets != NIL)
 	{
@@ -133,7 +133,7 @@ hc_commit_note_row(TriggerData *trigger)
 		return;
 	}
 
-	HcTable    *table = hc_table_get(RelationGetRelid(trigger->tg_relation));
+	HcTable *table = hc_table_get(RelationGetRelid(trigger->tg_relation));
 
 	hc_stage_table(table->relid, table->ancestors, table->watch.replicate);
 	seal();
@@ -146,11 +146,12 @@ hc_commit_note_row(TriggerData *trigger)
 static void
 replace_row(const HcTarget *target, const HcReplacement *replacement, HcTick tick)
 {
-	HcName		name = {target->slot, replacement->key};
-	int			heat = -1;
-	int			credit = 0;
+	HcName name = {target->slot, replacement->key};
+	int heat = -1;
+	int credit = 0;
 
-	if (!hc_fence_is_uncontested(target->slot, name.key.hash) || hc_store_floor(target->slot) > hc_fence_announced_at())
+	if (!hc_fence_is_uncontested(target->slot, name.key.hash) ||
+		hc_store_floor(target->slot) > hc_fence_announced_at())
 		return;
 	hc_store_foreach(entry, target->slot, name.key.hash, HC_ROW_KINDS)
 	{
@@ -160,7 +161,8 @@ replace_row(const HcTarget *target, const HcReplacement *replacement, HcTick tic
 		credit = Max(credit, entry->credit);
 	}
 
-	HcEntry    *replaced = heat < 0 ? NULL : hc_store_put(&name, HC_ROW, tick, replacement->tuple, target->expiry);
+	HcEntry *replaced =
+		heat < 0 ? NULL : hc_store_put(&name, HC_ROW, tick, replacement->tuple, target->expiry);
 
 	if (replaced != NULL)
 	{
@@ -172,7 +174,7 @@ replace_row(const HcTarget *target, const HcReplacement *replacement, HcTick tic
 static void
 apply(const HcTarget *target, HcTick tick)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	if (target->slot == HC_NO_SLOT)
 		return;
@@ -188,7 +190,8 @@ apply(const HcTarget *target, HcTick tick)
 		hc_store_remove_row(target->slot, row->key_hash, tick, HC_INVALIDATED);
 		hc_stripe_set_tick(target->slot, row->key_hash, tick);
 	}
-	hc_list_apply_edits(target->slot, target->list_edits, tick, XidFromFullTransactionId(fenced_xid));
+	hc_list_apply_edits(target->slot, target->list_edits, tick,
+						XidFromFullTransactionId(fenced_xid));
 	hc_slot_drop_lists(target->slot, tick, target->shapes_version, target->dropped_shapes);
 	hc_slot_set_changed(target->slot, tick);
 }
@@ -197,7 +200,7 @@ apply(const HcTarget *target, HcTick tick)
 static void
 finish(bool committed)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	phase = RUNNING;
 	if (fenced == NIL)
@@ -222,7 +225,7 @@ finish(bool committed)
 static bool
 flushes_any_table(void)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, fenced)
 		if (((HcTarget *) lfirst(cell))->whole)
@@ -274,7 +277,8 @@ transaction_event(XactEvent event, void *arg)
 }
 
 static void
-subtransaction_event(SubXactEvent event, SubTransactionId subtransaction, SubTransactionId parent, void *arg)
+subtransaction_event(SubXactEvent event, SubTransactionId subtransaction, SubTransactionId parent,
+					 void *arg)
 {
 	if (event != SUBXACT_EVENT_ABORT_SUB)
 		return;

@@ -34,13 +34,13 @@
 #include "table/watch.h"
 
 static object_access_hook_type next_object_access_hook;
-static Oid	dropped_database;
+static Oid dropped_database;
 
 /* DETACH CONCURRENTLY changes what the parent holds under a lock that lets writers in. */
 static bool
 is_losing_partition(Oid relid)
 {
-	bool		detaching = false;
+	bool detaching = false;
 
 	if (!CheckRelationOidLockedByMe(relid, ShareUpdateExclusiveLock, true))
 		return false;
@@ -52,8 +52,8 @@ is_losing_partition(Oid relid)
 static void
 stage_if_altered(Oid relid)
 {
-	bool		locked = CheckRelationOidLockedByMe(relid, ShareRowExclusiveLock, true);
-	char		kind = get_rel_relkind(relid);
+	bool locked = CheckRelationOidLockedByMe(relid, ShareRowExclusiveLock, true);
+	char kind = get_rel_relkind(relid);
 
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != '\0')
 		return;
@@ -65,7 +65,8 @@ stage_if_altered(Oid relid)
 	if (locked)
 		hc_watch_promote(relid);
 	if (!HC_FAULT(DDL_FLUSH))
-		hc_stage_table(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL, hc_watch_ever_replicated(relid));
+		hc_stage_table(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL,
+					   hc_watch_ever_replicated(relid));
 }
 
 /* Before commit or prepare, in TopTransactionContext. */
@@ -73,10 +74,10 @@ void
 hc_ddl_stage(void)
 {
 	SharedInvalidationMessage *messages;
-	bool		init_file;
-	int			count = xactGetCommittedInvalidationMessages(&messages, &init_file);
-	List	   *relids = NIL;
-	ListCell   *cell;
+	bool init_file;
+	int count = xactGetCommittedInvalidationMessages(&messages, &init_file);
+	List *relids = NIL;
+	ListCell *cell;
 
 	for (int i = 0; i < count; i++)
 		if (messages[i].id == SHAREDINVALRELCACHE_ID && messages[i].rc.relId >= FirstNormalObjectId)

@@ -26,16 +26,16 @@
 /* Both are written under hc_lock, and read without. */
 typedef struct Stripe
 {
-	HcTick		tick;
-	uint32		fences;
-	int			writer;			/* of every fence since there were none, or CONTESTED */
+	HcTick tick;
+	uint32 fences;
+	int writer; /* of every fence since there were none, or CONTESTED */
 } Stripe;
 
 typedef struct Writer
 {
-	TransactionId xid;			/* invalid unless committing */
-	uint32		slot_bits;
-	HcTick		announced_at;
+	TransactionId xid; /* invalid unless committing */
+	uint32 slot_bits;
+	HcTick announced_at;
 } Writer;
 
 static Stripe *stripes;
@@ -74,9 +74,11 @@ writer_matters(Snapshot snapshot, int number, int slot)
 {
 	TransactionId xid = HC_LOAD(writers[number].xid);
 
-	if (!TransactionIdIsValid(xid) || !(HC_LOAD(writers[number].slot_bits) & slot_bit(slot)) || HC_FAULT(FENCE))
+	if (!TransactionIdIsValid(xid) || !(HC_LOAD(writers[number].slot_bits) & slot_bit(slot)) ||
+		HC_FAULT(FENCE))
 		return false;
-	return snapshot ? hc_snapshot_sees(snapshot, xid) : HC_LOAD(GetPGProcByNumber(number)->xid) != xid;
+	return snapshot ? hc_snapshot_sees(snapshot, xid) :
+					  HC_LOAD(GetPGProcByNumber(number)->xid) != xid;
 }
 
 bool
@@ -91,14 +93,15 @@ hc_fence_matters_to_table(Snapshot snapshot, int slot)
 bool
 hc_fence_matters_to_key(Snapshot snapshot, int slot, uint32 key_hash)
 {
-	Stripe	   *stripe = stripe_of(slot, key_hash);
+	Stripe *stripe = stripe_of(slot, key_hash);
 
 	if (HC_LOAD(stripe->fences) == 0)
 		return false;
 
-	int			writer = HC_LOAD(stripe->writer);
+	int writer = HC_LOAD(stripe->writer);
 
-	return writer == CONTESTED ? hc_fence_matters_to_table(snapshot, slot) : writer_matters(snapshot, writer, slot);
+	return writer == CONTESTED ? hc_fence_matters_to_table(snapshot, slot) :
+								 writer_matters(snapshot, writer, slot);
 }
 
 HcTick
@@ -119,7 +122,7 @@ hc_stripe_set_tick(int slot, uint32 key_hash, HcTick tick)
 void
 hc_fence_announce(TransactionId xid, int slot)
 {
-	Writer	   *me = &writers[hc_my_proc_number()];
+	Writer *me = &writers[hc_my_proc_number()];
 
 	hc_assert_locked();
 	if (!TransactionIdIsValid(me->xid))
@@ -137,7 +140,7 @@ hc_fence_announced_at(void)
 void
 hc_fence_withdraw(void)
 {
-	Writer	   *me = &writers[hc_my_proc_number()];
+	Writer *me = &writers[hc_my_proc_number()];
 
 	hc_assert_locked();
 	HC_STORE(me->xid, InvalidTransactionId);
@@ -150,7 +153,8 @@ hc_fence_unslotted_before(HcTick tick)
 {
 	hc_assert_locked();
 	for (int number = 0; number < MaxBackends; number++)
-		if ((writers[number].slot_bits & slot_bit(HC_NO_SLOT)) && writers[number].announced_at < tick)
+		if ((writers[number].slot_bits & slot_bit(HC_NO_SLOT)) &&
+			writers[number].announced_at < tick)
 			return true;
 	return false;
 }
@@ -158,8 +162,8 @@ hc_fence_unslotted_before(HcTick tick)
 void
 hc_fence_raise(int slot, uint32 key_hash)
 {
-	Stripe	   *stripe = stripe_of(slot, key_hash);
-	int			me = hc_my_proc_number();
+	Stripe *stripe = stripe_of(slot, key_hash);
+	int me = hc_my_proc_number();
 
 	hc_assert_locked();
 	HC_STORE(stripe->writer, stripe->fences == 0 || stripe->writer == me ? me : CONTESTED);
@@ -177,7 +181,7 @@ hc_fence_is_uncontested(int slot, uint32 key_hash)
 void
 hc_fence_lift(int slot, uint32 key_hash)
 {
-	Stripe	   *stripe = stripe_of(slot, key_hash);
+	Stripe *stripe = stripe_of(slot, key_hash);
 
 	hc_assert_locked();
 	Assert(stripe->fences > 0);

@@ -28,10 +28,10 @@
 typedef struct Marker
 {
 	FullTransactionId xid;
-	HcTick		prepared_at;
-	Oid			database;
-	int			table_count;
-	Oid			tables[MARKER_TABLES];	/* InvalidOid stands for all of the database */
+	HcTick prepared_at;
+	Oid database;
+	int table_count;
+	Oid tables[MARKER_TABLES]; /* InvalidOid stands for all of the database */
 } Marker;
 
 typedef enum ServerRole
@@ -44,10 +44,10 @@ typedef enum ServerRole
 /* Only the markers themselves need hc_lock to be read. */
 typedef struct Prepared
 {
-	ServerRole	role;			/* for which the barrier was raised */
+	ServerRole role; /* for which the barrier was raised */
 	FullTransactionId barrier;
-	int			marker_count;
-	Marker		markers[FLEXIBLE_ARRAY_MEMBER];
+	int marker_count;
+	Marker markers[FLEXIBLE_ARRAY_MEMBER];
 } Prepared;
 
 static Prepared *shared;
@@ -75,14 +75,15 @@ hc_prepared_request(void)
 static bool
 has_ended(FullTransactionId xid)
 {
-	LOCKTAG		tag;
+	LOCKTAG tag;
 
 	if (RecoveryInProgress())
 		return hc_xid_has_been_replayed(xid);
 	if (TransactionIdIsCurrentTransactionId(XidFromFullTransactionId(xid)))
 		return false;
 	SET_LOCKTAG_TRANSACTION(tag, XidFromFullTransactionId(xid));
-	return LockAcquire(&tag, ShareLock, true, true) != LOCKACQUIRE_NOT_AVAIL && LockRelease(&tag, ShareLock, true);
+	return LockAcquire(&tag, ShareLock, true, true) != LOCKACQUIRE_NOT_AVAIL &&
+		   LockRelease(&tag, ShareLock, true);
 }
 
 static void
@@ -91,12 +92,13 @@ settle_marker(FullTransactionId xid)
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
 	for (int i = shared->marker_count - 1; i >= 0; i--)
 	{
-		Marker	   *marker = &shared->markers[i];
+		Marker *marker = &shared->markers[i];
 
 		if (!FullTransactionIdEquals(marker->xid, xid))
 			continue;
 		for (int table = 0; table < marker->table_count; table++)
-			hc_slots_flush_at(marker->database, marker->tables[table], hc_clock_next(), HC_INVALIDATED);
+			hc_slots_flush_at(marker->database, marker->tables[table], hc_clock_next(),
+							  HC_INVALIDATED);
 		hc_clock_publish_commit(xid, marker->prepared_at);
 		*marker = shared->markers[shared->marker_count - 1];
 		HC_STORE(shared->marker_count, shared->marker_count - 1);
@@ -108,7 +110,7 @@ settle_marker(FullTransactionId xid)
 bool
 hc_prepared_settle(void)
 {
-	bool		settled = false;
+	bool settled = false;
 
 	if (HC_LOAD(shared->marker_count) == 0)
 		return false;
@@ -116,7 +118,7 @@ hc_prepared_settle(void)
 	FullTransactionId *xids = palloc(marker_capacity() * sizeof(FullTransactionId));
 
 	LWLockAcquire(hc_lock, LW_SHARED);
-	int			count = shared->marker_count;
+	int count = shared->marker_count;
 
 	for (int i = 0; i < count; i++)
 		xids[i] = shared->markers[i].xid;
@@ -136,7 +138,7 @@ static bool
 add_marker(Marker *marker)
 {
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	bool		has_room = shared->marker_count < marker_capacity();
+	bool has_room = shared->marker_count < marker_capacity();
 
 	if (has_room)
 	{
@@ -152,10 +154,10 @@ add_marker(Marker *marker)
 void
 hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids)
 {
-	Marker		marker = {.xid = xid, .database = database, .table_count = 1};
+	Marker marker = {.xid = xid, .database = database, .table_count = 1};
 
 	if (max_prepared_xacts == 0 || HC_FAULT(PREPARED))
-		return;					/* PREPARE is about to fail */
+		return; /* PREPARE is about to fail */
 	if (list_length(relids) <= MARKER_TABLES)
 		for (marker.table_count = 0; marker.table_count < list_length(relids); marker.table_count++)
 			marker.tables[marker.table_count] = list_nth_oid(relids, marker.table_count);
@@ -172,7 +174,7 @@ hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids)
 bool
 hc_prepared_touches(Oid relid)
 {
-	bool		touches = false;
+	bool touches = false;
 
 	if (likely(HC_LOAD(shared->marker_count) == 0))
 		return false;
@@ -182,7 +184,8 @@ hc_prepared_touches(Oid relid)
 	{
 		const Marker *marker = &shared->markers[i];
 
-		for (int table = 0; table < marker->table_count && marker->database == MyDatabaseId; table++)
+		for (int table = 0; table < marker->table_count && marker->database == MyDatabaseId;
+			 table++)
 			touches |= marker->tables[table] == relid || !OidIsValid(marker->tables[table]);
 	}
 	LWLockRelease(hc_lock);
@@ -196,7 +199,7 @@ hc_prepared_touches(Oid relid)
 void
 hc_barrier_raise(void)
 {
-	ServerRole	role = RecoveryInProgress() ? ROLE_STANDBY : ROLE_PRIMARY;
+	ServerRole role = RecoveryInProgress() ? ROLE_STANDBY : ROLE_PRIMARY;
 
 	if (likely(HC_LOAD(shared->role) >= role))
 		return;
@@ -226,5 +229,6 @@ hc_barrier_admits(Snapshot snapshot)
 
 	FullTransactionId barrier = {HC_LOAD(shared->barrier.value)};
 
-	return TransactionIdFollowsOrEquals(snapshot->xmin, XidFromFullTransactionId(barrier)) || hc_xid_is_ancient(barrier);
+	return TransactionIdFollowsOrEquals(snapshot->xmin, XidFromFullTransactionId(barrier)) ||
+		   hc_xid_is_ancient(barrier);
 }

@@ -28,26 +28,26 @@
 typedef struct Shape
 {
 	HcListShape shape;
-	uint64		version;		/* of the slot's shapes when this one was added */
-	HcTick		floor;			/* lists with an earlier tick are dead */
+	uint64 version; /* of the slot's shapes when this one was added */
+	HcTick floor;	/* lists with an earlier tick are dead */
 } Shape;
 
 /* Written under hc_lock, read without. */
 typedef struct Slot
 {
-	uint64		table;			/* database and relation; 0 if never used */
-	uint64		fingerprint;	/* of the table that the entries came from; 0 until ready */
-	HcTick		created;
-	HcTick		changed;		/* the last commit or flush */
-	uint32		writers;		/* transactions between fence and apply */
-	uint32		flushers;		/* those of them that will flush the table */
-	uint64		shapes_version; /* odd while the shapes are changing */
-	uint32		shape_count;
-	Shape		shapes[HC_MAX_LIST_SHAPES];
+	uint64 table;		/* database and relation; 0 if never used */
+	uint64 fingerprint; /* of the table that the entries came from; 0 until ready */
+	HcTick created;
+	HcTick changed;		   /* the last commit or flush */
+	uint32 writers;		   /* transactions between fence and apply */
+	uint32 flushers;	   /* those of them that will flush the table */
+	uint64 shapes_version; /* odd while the shapes are changing */
+	uint32 shape_count;
+	Shape shapes[HC_MAX_LIST_SHAPES];
 } Slot;
 
 static Slot *slots;
-static int	slot_count;
+static int slot_count;
 
 static void
 attach(void *memory, bool fresh)
@@ -79,7 +79,8 @@ table_id(Oid database, Oid relid)
 static int
 probe(Oid database, Oid relid, int attempt)
 {
-	return 1 + (int) ((murmurhash32(relid ^ murmurhash32(database)) / 2 + attempt) % (slot_count - 1));
+	return 1 +
+		   (int) ((murmurhash32(relid ^ murmurhash32(database)) / 2 + attempt) % (slot_count - 1));
 }
 
 bool
@@ -91,7 +92,7 @@ hc_slot_holds(int slot, Oid database, Oid relid)
 Oid
 hc_slot_relid(int slot, Oid *database)
 {
-	uint64		table = HC_LOAD(slots[slot].table);
+	uint64 table = HC_LOAD(slots[slot].table);
 
 	*database = (Oid) (table >> 32);
 	return (Oid) table;
@@ -103,7 +104,7 @@ hc_slot_find(Oid database, Oid relid)
 {
 	for (int attempt = 0; attempt < PROBES; attempt++)
 	{
-		int			slot = probe(database, relid, attempt);
+		int slot = probe(database, relid, attempt);
 
 		if (hc_slot_holds(slot, database, relid))
 			return slot;
@@ -136,11 +137,11 @@ flush_at(int slot, HcTick tick, HcEvent cause)
 static int
 choose_victim(Oid database, Oid relid)
 {
-	int			victim = HC_NO_SLOT;
+	int victim = HC_NO_SLOT;
 
 	for (int attempt = 0; attempt < PROBES; attempt++)
 	{
-		int			slot = probe(database, relid, attempt);
+		int slot = probe(database, relid, attempt);
 
 		if (slots[slot].table == 0)
 			return slot;
@@ -161,7 +162,7 @@ hc_slot_is_available(Oid database, Oid relid)
 int
 hc_slot_create(Oid database, Oid relid)
 {
-	int			slot = hc_slot_find(database, relid);
+	int slot = hc_slot_find(database, relid);
 
 	if (slot != HC_NO_SLOT || !hc_slot_is_available(database, relid))
 		return slot;
@@ -245,14 +246,15 @@ hc_slots_flush_at(Oid database, Oid relid, HcTick tick, HcEvent cause)
 {
 	if (OidIsValid(relid))
 	{
-		int			slot = hc_slot_find(database, relid);
+		int slot = hc_slot_find(database, relid);
 
 		if (slot != HC_NO_SLOT)
 			flush_at(slot, tick, cause);
 		return;
 	}
 	for (int slot = 1; slot < slot_count; slot++)
-		if (slots[slot].table != 0 && (!OidIsValid(database) || slots[slot].table >> 32 == database))
+		if (slots[slot].table != 0 &&
+			(!OidIsValid(database) || slots[slot].table >> 32 == database))
 			flush_at(slot, tick, cause);
 }
 
@@ -273,7 +275,8 @@ shapes_unchanged(const Slot *slot, uint64 version)
 	return version % 2 == 0 && HC_LOAD(slot->shapes_version) == version;
 }
 
-/* If they are changing just now the result is empty, and its version makes a commit drop them all. */
+/* If they are changing just now the result is empty, and its version makes a commit drop them all.
+ */
 void
 hc_slot_get_shapes(int slot, HcListShapes *shapes)
 {
@@ -288,7 +291,7 @@ hc_slot_get_shapes(int slot, HcListShapes *shapes)
 bool
 hc_slot_find_shape(int slot, const HcListShape *shape, HcTick *floor)
 {
-	uint64		version = HC_LOAD(slots[slot].shapes_version);
+	uint64 version = HC_LOAD(slots[slot].shapes_version);
 
 	for (uint32 i = 0; i < HC_LOAD(slots[slot].shape_count); i++)
 		if (memcmp(&slots[slot].shapes[i].shape, shape, sizeof(HcListShape)) == 0)
@@ -303,14 +306,14 @@ hc_slot_find_shape(int slot, const HcListShape *shape, HcTick *floor)
 void
 hc_slot_add_shape(int slot, const HcListShape *shape)
 {
-	Slot	   *table = &slots[slot];
-	HcTick		floor;
+	Slot *table = &slots[slot];
+	HcTick floor;
 
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
 	if (!hc_slot_find_shape(slot, shape, &floor))
 	{
-		Shape		added = {*shape, table->shapes_version + 2, table->changed};
-		uint32		position = table->shape_count;
+		Shape added = {*shape, table->shapes_version + 2, table->changed};
+		uint32 position = table->shape_count;
 
 		if (position == HC_MAX_LIST_SHAPES)
 			for (uint32 i = position = 0; i < HC_MAX_LIST_SHAPES; i++)
@@ -321,14 +324,15 @@ hc_slot_add_shape(int slot, const HcListShape *shape)
 	LWLockRelease(hc_lock);
 }
 
-/* Ends the lists of the shapes added after "known_version", and of those at the given bit positions. */
+/* Ends the lists of the shapes added after "known_version", and of those at the given bit
+ * positions. */
 void
 hc_slot_drop_lists(int slot, HcTick tick, uint64 known_version, uint32 positions)
 {
 	hc_assert_locked();
 	for (uint32 i = 0; i < slots[slot].shape_count; i++)
 	{
-		Shape	   *shape = &slots[slot].shapes[i];
+		Shape *shape = &slots[slot].shapes[i];
 
 		if ((positions & (1U << i)) || (shape->version > known_version && !HC_FAULT(NEW_LIST)))
 			HC_STORE(shape->floor, tick);

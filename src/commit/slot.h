@@ -15,28 +15,28 @@
 /* All the lists of one index that have the same number of filter values. */
 typedef struct HcListShape
 {
-	Oid			index;
-	Oid			link;			/* foreign key whose columns the items carry too, if any */
-	int32		filter_count;
+	Oid index;
+	Oid link; /* foreign key whose columns the items carry too, if any */
+	int32 filter_count;
 } HcListShape;
 
 /* The shapes that writers must keep up to date. */
 typedef struct HcListShapes
 {
-	uint64		version;
-	int			count;
+	uint64 version;
+	int count;
 	HcListShape shapes[HC_MAX_LIST_SHAPES];
 } HcListShapes;
 
-extern int	hc_slot_request(void);
-extern int	hc_slot_count(void);
+extern int hc_slot_request(void);
+extern int hc_slot_count(void);
 
 /* These take no lock, or take it themselves. */
-extern int	hc_slot_find(Oid database, Oid relid);
-extern int	hc_slot_create(Oid database, Oid relid);
+extern int hc_slot_find(Oid database, Oid relid);
+extern int hc_slot_create(Oid database, Oid relid);
 extern bool hc_slot_is_available(Oid database, Oid relid);
 extern bool hc_slot_holds(int slot, Oid database, Oid relid);
-extern Oid	hc_slot_relid(int slot, Oid *database);
+extern Oid hc_slot_relid(int slot, Oid *database);
 extern bool hc_slot_is_ready(int slot, uint64 fingerprint);
 extern void hc_slot_make_ready(int slot, Oid database, Oid relid, uint64 fingerprint);
 extern bool hc_slot_has_writers(int slot);

@@ -30,13 +30,13 @@
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-static staged_hash *tables;		/* in TopTransactionContext; NULL if none */
-static int	row_count;
+static staged_hash *tables; /* in TopTransactionContext; NULL if none */
+static int row_count;
 
 static HcStagedTable *
 staged_table(Oid relid, List *ancestors, bool replicate)
 {
-	bool		found;
+	bool found;
 
 	if (tables == NULL)
 		tables = staged_create(TopTransactionContext, 2, NULL);
@@ -44,7 +44,7 @@ staged_table(Oid relid, List *ancestors, bool replicate)
 	HcStagedTable *staged = staged_insert(tables, relid, &found);
 
 	if (!found)
-		*staged = (HcStagedTable) {.relid = relid, .status = staged->status};
+		*staged = (HcStagedTable){.relid = relid, .status = staged->status};
 	staged->ancestors = ancestors;
 	staged->replicate |= replicate;
 	return staged;
@@ -65,16 +65,18 @@ hc_stage_table(Oid relid, List *ancestors, bool replicate)
 }
 
 static void
-add_row(HcStagedTable *staged, uint32 key_hash, const TupleTableSlot *old, const TupleTableSlot *new)
+add_row(HcStagedTable *staged, uint32 key_hash, const TupleTableSlot *old,
+		const TupleTableSlot *new)
 {
 	HcStagedRow row = {key_hash, GetCurrentSubTransactionId()};
 
 	if (staged->count == staged->capacity)
 	{
-		int			capacity = Max(staged->capacity * 2, 2);
+		int capacity = Max(staged->capacity * 2, 2);
 
 		staged->rows = staged->rows ? repalloc(staged->rows, capacity * sizeof(HcStagedRow)) :
-			MemoryContextAlloc(TopTransactionContext, capacity * sizeof(HcStagedRow));
+									  MemoryContextAlloc(TopTransactionContext,
+														 capacity * sizeof(HcStagedRow));
 		staged->capacity = capacity;
 	}
 	if (old != NULL)
@@ -88,7 +90,7 @@ add_row(HcStagedTable *staged, uint32 key_hash, const TupleTableSlot *old, const
 static uint32
 key_hash_of(const HcTable *table, TupleTableSlot *slot)
 {
-	Datum		values[INDEX_MAX_KEYS];
+	Datum values[INDEX_MAX_KEYS];
 
 	hc_key_of_slot(&table->key, slot, values);
 	return hc_key_hash(&table->key, values);
@@ -98,10 +100,12 @@ key_hash_of(const HcTable *table, TupleTableSlot *slot)
 void
 hc_stage_row(TriggerData *trigger)
 {
-	HcTable    *table = hc_table_get(RelationGetRelid(trigger->tg_relation));
+	HcTable *table = hc_table_get(RelationGetRelid(trigger->tg_relation));
 
-	/* A second trigger would have lists edited twice; without one that counts, nothing is cached. */
-	if (trigger->tg_trigger->tgoid != table->watch.trigger || RelationUsesLocalBuffers(trigger->tg_relation))
+	/* A second trigger would have lists edited twice; without one that counts, nothing is cached.
+	 */
+	if (trigger->tg_trigger->tgoid != table->watch.trigger ||
+		RelationUsesLocalBuffers(trigger->tg_relation))
 		return;
 
 	HcStagedTable *staged = staged_table(table->relid, table->ancestors, table->watch.replicate);
@@ -112,7 +116,7 @@ hc_stage_row(TriggerData *trigger)
 		return;
 
 	TupleTableSlot *slot = trigger->tg_trigslot;
-	uint32		hash = key_hash_of(table, slot);
+	uint32 hash = key_hash_of(table, slot);
 
 	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
 		add_row(staged, hash, NULL, slot);
@@ -120,7 +124,7 @@ hc_stage_row(TriggerData *trigger)
 		add_row(staged, hash, slot, NULL);
 	else
 	{
-		uint32		new_hash = key_hash_of(table, trigger->tg_newslot);
+		uint32 new_hash = key_hash_of(table, trigger->tg_newslot);
 
 		if (new_hash != hash)
 			add_row(staged, hash, slot, NULL);
@@ -140,7 +144,8 @@ hc_stage_has_changes(Oid relid)
 	return tables != NULL && has_changes(staged_lookup(tables, relid));
 }
 
-/* Subtransactions are numbered as they start, so its own changes and its children's are the last. */
+/* Subtransactions are numbered as they start, so its own changes and its children's are the last.
+ */
 void
 hc_stage_roll_back(SubTransactionId subtransaction)
 {
@@ -154,7 +159,9 @@ hc_stage_roll_back(SubTransactionId subtransaction)
 	{
 		if (staged->whole_since >= subtransaction)
 			staged->whole_since = InvalidSubTransactionId;
-		for (; staged->count > 0 && staged->rows[staged->count - 1].subtransaction >= subtransaction; row_count--)
+		for (;
+			 staged->count > 0 && staged->rows[staged->count - 1].subtransaction >= subtransaction;
+			 row_count--)
 			staged->count--;
 	}
 }
@@ -165,7 +172,7 @@ hc_stage_take(void)
 {
 	staged_iterator iterator;
 	HcStagedTable *staged;
-	List	   *changed = NIL;
+	List *changed = NIL;
 
 	if (tables == NULL)
 		return NIL;

@@ -10,21 +10,21 @@
 /* A changed key is staged as a delete and an insert. */
 typedef struct HcStagedRow
 {
-	uint32		key_hash;
+	uint32 key_hash;
 	SubTransactionId subtransaction;
-	ItemPointerData old_tid;	/* invalid for an insert */
-	ItemPointerData new_tid;	/* invalid for a delete */
+	ItemPointerData old_tid; /* invalid for an insert */
+	ItemPointerData new_tid; /* invalid for a delete */
 } HcStagedRow;
 
 typedef struct HcStagedTable
 {
-	Oid			relid;
-	char		status;			/* for simplehash */
-	bool		replicate;
-	List	   *ancestors;
-	SubTransactionId whole_since;	/* if valid, any row may have changed */
-	int			count;
-	int			capacity;
+	Oid relid;
+	char status; /* for simplehash */
+	bool replicate;
+	List *ancestors;
+	SubTransactionId whole_since; /* if valid, any row may have changed */
+	int count;
+	int capacity;
 	HcStagedRow *rows;
 } HcStagedTable;
 

@@ -32,31 +32,31 @@
 /* Fetches row versions of one written table, as rows of the target. */
 typedef struct Source
 {
-	Relation	relation;
+	Relation relation;
 	TupleTableSlot *slot;
-	AttrMap    *to_target;
+	AttrMap *to_target;
 	TupleTableSlot *target_slot;
 } Source;
 
 typedef struct Preparation
 {
-	HcTarget   *target;
-	HcTable    *table;
-	HcListEditor *editor;		/* NULL if there are no lists to edit */
-	int64		replaced_bytes;
+	HcTarget *target;
+	HcTable *table;
+	HcListEditor *editor; /* NULL if there are no lists to edit */
+	int64 replaced_bytes;
 } Preparation;
 
 typedef struct Pairing
 {
-	Oid			target;
+	Oid target;
 	HcStagedTable *source;
 } Pairing;
 
 static int
 compare_pairings(const ListCell *a, const ListCell *b)
 {
-	Oid			left = ((Pairing *) lfirst(a))->target;
-	Oid			right = ((Pairing *) lfirst(b))->target;
+	Oid left = ((Pairing *) lfirst(a))->target;
+	Oid right = ((Pairing *) lfirst(b))->target;
 
 	return (left > right) - (left < right);
 }
@@ -64,8 +64,8 @@ compare_pairings(const ListCell *a, const ListCell *b)
 static List *
 pair_with_targets(List *staged_tables)
 {
-	List	   *pairings = NIL;
-	ListCell   *cell;
+	List *pairings = NIL;
+	ListCell *cell;
 
 	foreach(cell, staged_tables)
 	{
@@ -73,9 +73,10 @@ pair_with_targets(List *staged_tables)
 
 		for (int i = -1; i < list_length(source->ancestors); i++)
 		{
-			Pairing    *pairing = palloc(sizeof(Pairing));
+			Pairing *pairing = palloc(sizeof(Pairing));
 
-			*pairing = (Pairing) {i < 0 ? source->relid : list_nth_oid(source->ancestors, i), source};
+			*pairing =
+				(Pairing){i < 0 ? source->relid : list_nth_oid(source->ancestors, i), source};
 			pairings = lappend(pairings, pairing);
 		}
 	}
@@ -87,13 +88,13 @@ pair_with_targets(List *staged_tables)
 List *
 hc_targets_of(List *staged_tables)
 {
-	List	   *targets = NIL;
-	HcTarget   *target = NULL;
-	ListCell   *cell;
+	List *targets = NIL;
+	HcTarget *target = NULL;
+	ListCell *cell;
 
 	foreach(cell, pair_with_targets(staged_tables))
 	{
-		Pairing    *pairing = lfirst(cell);
+		Pairing *pairing = lfirst(cell);
 
 		if (target == NULL || target->relid != pairing->target)
 		{
@@ -111,7 +112,7 @@ hc_targets_of(List *staged_tables)
 static bool
 is_cached(int slot, uint32 key_hash)
 {
-	bool		cached = false;
+	bool cached = false;
 
 	hc_store_enter();
 	hc_store_foreach(entry, slot, key_hash, HC_ROW_KINDS)
@@ -126,15 +127,18 @@ static TupleTableSlot *
 fetch_version(Source *source, const ItemPointerData *tid, Snapshot snapshot)
 {
 	if (!ItemPointerIsValid(tid) ||
-		!table_tuple_fetch_row_version(source->relation, unconstify(ItemPointerData *, tid), snapshot, source->slot))
+		!table_tuple_fetch_row_version(source->relation, unconstify(ItemPointerData *, tid),
+									   snapshot, source->slot))
 		return NULL;
-	return source->to_target ? execute_attr_map_slot(source->to_target, source->slot, source->target_slot) : source->slot;
+	return source->to_target ?
+			   execute_attr_map_slot(source->to_target, source->slot, source->target_slot) :
+			   source->slot;
 }
 
 static int64
 out_of_line_bytes(TupleTableSlot *slot)
 {
-	int64		bytes = 0;
+	int64 bytes = 0;
 
 	slot_getallattrs(slot);
 	for (int i = 0; i < slot->tts_nvalid; i++)
@@ -149,18 +153,19 @@ static void
 prepare_replacement(Preparation *work, Source *source, const HcStagedRow *row)
 {
 	TupleTableSlot *slot = fetch_version(source, &row->new_tid, SnapshotSelf);
-	Datum		values[INDEX_MAX_KEYS];
-	uint64		word;
+	Datum values[INDEX_MAX_KEYS];
+	uint64 word;
 
 	if (slot == NULL || out_of_line_bytes(slot) > hc_store_max_value_len())
 		return;
 	hc_key_of_slot(&work->table->key, slot, values);
 
 	HcReplacement *replacement = palloc(sizeof(HcReplacement));
-	HcKey		key = hc_key_make(&work->table->key, values, &word);
+	HcKey key = hc_key_make(&work->table->key, values, &word);
 
-	replacement->key = (HcKey) {memcpy(palloc(key.len), key.data, key.len), key.len, key.hash};
-	replacement->tuple = hc_tuple_from_slot(work->table->desc, slot, work->table->all_columns.columns);
+	replacement->key = (HcKey){memcpy(palloc(key.len), key.data, key.len), key.len, key.hash};
+	replacement->tuple =
+		hc_tuple_from_slot(work->table->desc, slot, work->table->all_columns.columns);
 	work->replaced_bytes += replacement->tuple.len;
 	work->target->replacements = lappend(work->target->replacements, replacement);
 }
@@ -168,7 +173,7 @@ prepare_replacement(Preparation *work, Source *source, const HcStagedRow *row)
 static void
 prepare_source(Preparation *work, const HcStagedTable *staged)
 {
-	Source		source = {table_open(staged->relid, NoLock)};
+	Source source = {table_open(staged->relid, NoLock)};
 
 	source.slot = table_slot_create(source.relation, NULL);
 	if (staged->relid != work->table->relid &&
@@ -180,10 +185,13 @@ prepare_source(Preparation *work, const HcStagedTable *staged)
 		CHECK_FOR_INTERRUPTS();
 		if (work->editor != NULL)
 		{
-			hc_list_editor_note(work->editor, fetch_version(&source, &row->old_tid, SnapshotAny), -1);
-			hc_list_editor_note(work->editor, fetch_version(&source, &row->new_tid, SnapshotAny), 1);
+			hc_list_editor_note(work->editor, fetch_version(&source, &row->old_tid, SnapshotAny),
+								-1);
+			hc_list_editor_note(work->editor, fetch_version(&source, &row->new_tid, SnapshotAny),
+								1);
 		}
-		if (work->replaced_bytes < MAX_REPLACED_BYTES && is_cached(work->target->slot, row->key_hash))
+		if (work->replaced_bytes < MAX_REPLACED_BYTES &&
+			is_cached(work->target->slot, row->key_hash))
 			prepare_replacement(work, &source, row);
 	}
 
@@ -197,16 +205,18 @@ prepare_source(Preparation *work, const HcStagedTable *staged)
 static bool
 try_to_lock(Oid relid)
 {
-	return CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) || ConditionalLockRelationOid(relid, AccessShareLock);
+	return CheckRelationOidLockedByMe(relid, RowExclusiveLock, false) ||
+		   ConditionalLockRelationOid(relid, AccessShareLock);
 }
 
 static bool
 try_to_lock_all(const HcTarget *target)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, target->sources)
-		if (((HcStagedTable *) lfirst(cell))->relid != target->relid && !try_to_lock(((HcStagedTable *) lfirst(cell))->relid))
+		if (((HcStagedTable *) lfirst(cell))->relid != target->relid &&
+			!try_to_lock(((HcStagedTable *) lfirst(cell))->relid))
 			return false;
 	return try_to_lock(target->relid);
 }
@@ -217,21 +227,22 @@ hc_target_prepare(HcTarget *target)
 {
 	Preparation work = {target};
 	HcListShapes shapes;
-	int			rows = 0;
-	bool		any_cached = false;
-	ListCell   *cell;
+	int rows = 0;
+	bool any_cached = false;
+	ListCell *cell;
 
 	target->slot = hc_slot_find(MyDatabaseId, target->relid);
 	if (target->slot == HC_NO_SLOT || target->whole)
 		return;
 	hc_target_foreach_row(row, target)
 	{
-		any_cached = any_cached || (ItemPointerIsValid(&row->new_tid) && is_cached(target->slot, row->key_hash));
+		any_cached = any_cached ||
+					 (ItemPointerIsValid(&row->new_tid) && is_cached(target->slot, row->key_hash));
 		rows++;
 	}
 	hc_slot_get_shapes(target->slot, &shapes);
 
-	bool		edits_lists = shapes.count > 0 && rows <= MAX_EDITED_ROWS;
+	bool edits_lists = shapes.count > 0 && rows <= MAX_EDITED_ROWS;
 
 	if ((!any_cached && !edits_lists) || !try_to_lock_all(target))
 		return;

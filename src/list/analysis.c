@@ -41,7 +41,7 @@ static HcQuery *kept[KEPT_QUERIES];
 static void
 point_into_query(void *text)
 {
-	int			position = geterrposition();
+	int position = geterrposition();
 
 	if (position <= 0)
 		return;
@@ -53,8 +53,7 @@ point_into_query(void *text)
 static __attribute__((noreturn)) void
 refuse(const char *why)
 {
-	ereport(ERROR,
-			errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("query of a list must be one SELECT that only reads"),
 			errdetail_internal("%s", why));
 }
@@ -66,14 +65,15 @@ parse(HcQuery *query)
 
 	error_context_stack = &callback;
 
-	List	   *statements = raw_parser(query->text, RAW_PARSE_DEFAULT);
+	List *statements = raw_parser(query->text, RAW_PARSE_DEFAULT);
 
 	if (list_length(statements) != 1)
 		refuse(statements == NIL ? "It is empty." : "It has several statements.");
 	if (!IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
 		refuse("It is another kind of statement.");
 
-	List	   *trees = pg_analyze_and_rewrite_varparams(linitial(statements), query->text, &query->param_types, &query->param_count, NULL);
+	List *trees = pg_analyze_and_rewrite_varparams(linitial(statements), query->text,
+												   &query->param_types, &query->param_count, NULL);
 
 	query->tree = linitial(trees);
 	if (query->tree->commandType != CMD_SELECT || query->tree->hasModifyingCTE)
@@ -87,13 +87,14 @@ parse(HcQuery *query)
 static bool
 literal_depends_on_session(Oid type)
 {
-	Oid			input;
-	Oid			parameter;
+	Oid input;
+	Oid parameter;
 
 	if (type_is_array(type))
 		type = get_element_type(type);
 	getTypeInputInfo(type, &input, &parameter);
-	return func_volatile(input) != PROVOLATILE_IMMUTABLE && !type_is_enum(type) && type != REGCONFIGOID;
+	return func_volatile(input) != PROVOLATILE_IMMUTABLE && !type_is_enum(type) &&
+		   type != REGCONFIGOID;
 }
 
 static bool
@@ -113,30 +114,33 @@ inspect(Node *node, HcQuery *query)
 		return query_tree_walker((Query *) node, inspect, query, 0);
 	}
 
-	bool		users = check_functions_in_node(node, is_users_function, NULL);
+	bool users = check_functions_in_node(node, is_users_function, NULL);
 
 	/* An aggregate is marked IMMUTABLE whatever it calls. */
 	if (IsA(node, TableSampleClause) || (IsA(node, Var) && ((Var *) node)->varattno < 0) ||
 		(users && (IsA(node, Aggref) || IsA(node, WindowFunc))))
 		query->immutable = false;
-	if (IsA(node, Const) && !((Const *) node)->constisnull && literal_depends_on_session(((Const *) node)->consttype))
+	if (IsA(node, Const) && !((Const *) node)->constisnull &&
+		literal_depends_on_session(((Const *) node)->consttype))
 		query->epoch = NEVER_CURRENT;
-	query->calls_user_code |= users || (IsA(node, Const) && ((Const *) node)->consttype == REGCONFIGOID);
+	query->calls_user_code |=
+		users || (IsA(node, Const) && ((Const *) node)->consttype == REGCONFIGOID);
 	return expression_tree_walker(node, inspect, query);
 }
 
 static void
 find_relations(HcQuery *query)
 {
-	List	   *relids;
-	List	   *other_objects;
-	bool		row_security_applies;
-	ListCell   *cell;
+	List *relids;
+	List *other_objects;
+	bool row_security_applies;
+	ListCell *cell;
 
-	extract_query_dependencies((Node *) query->tree, &relids, &other_objects, &row_security_applies);
+	extract_query_dependencies((Node *) query->tree, &relids, &other_objects,
+							   &row_security_applies);
 	foreach(cell, relids)
 	{
-		char		kind = get_rel_relkind(lfirst_oid(cell));
+		char kind = get_rel_relkind(lfirst_oid(cell));
 
 		if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE)
 			query->tables = list_append_unique_oid(query->tables, lfirst_oid(cell));
@@ -150,27 +154,29 @@ find_relations(HcQuery *query)
 static void
 describe_result(HcQuery *query)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
-	query->result = (HcLayout) {0, true, palloc(list_length(query->tree->targetList) * sizeof(HcColumn))};
+	query->result = (HcLayout){0, palloc(list_length(query->tree->targetList) * sizeof(HcColumn))};
 	foreach(cell, query->tree->targetList)
 	{
 		TargetEntry *column = lfirst(cell);
 
 		if (!column->resjunk)
-			hc_column_init(&query->result.columns[query->result.count++], 0, exprType((Node *) column->expr), InvalidOid, InvalidOid);
+			hc_column_init(&query->result.columns[query->result.count++], 0,
+						   exprType((Node *) column->expr), InvalidOid, InvalidOid);
 	}
 }
 
 static HcQuery *
 analyze(const char *text, const StringInfoData *caller)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "hotcache query", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hotcache query", ALLOCSET_START_SMALL_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
-	HcQuery    *query = palloc(sizeof(HcQuery));
+	HcQuery *query = palloc(sizeof(HcQuery));
 	StringInfoData identity;
 
-	*query = (HcQuery) {.context = context, .text = pstrdup(text), .epoch = hc_catalog_epoch};
+	*query = (HcQuery){.context = context, .text = pstrdup(text), .epoch = hc_catalog_epoch};
 	initStringInfo(&query->caller);
 	appendBinaryStringInfo(&query->caller, caller->data, caller->len);
 	parse(query);
@@ -192,7 +198,8 @@ static bool
 is_current(const HcQuery *query, const char *text, const StringInfoData *caller)
 {
 	if (query == NULL || query->epoch != hc_catalog_epoch || strcmp(query->text, text) != 0 ||
-		query->caller.len != caller->len || memcmp(query->caller.data, caller->data, caller->len) != 0)
+		query->caller.len != caller->len ||
+		memcmp(query->caller.data, caller->data, caller->len) != 0)
 		return false;
 	for (int i = 0; i < list_length(query->views); i++)
 		LockRelationOid(list_nth_oid(query->views, i), AccessShareLock);
@@ -205,8 +212,10 @@ is_current(const HcQuery *query, const char *text, const StringInfoData *caller)
 HcQuery *
 hc_query_get(const char *text, HcTick definitions)
 {
-	HcQuery   **place = &kept[hash_bytes((const unsigned char *) text, (int) strlen(text)) % KEPT_QUERIES];
-	bool		settings[] = {standard_conforming_strings, Transform_null_equals, Array_nulls, row_security, InNoForceRLSOperation()};
+	HcQuery **place =
+		&kept[hash_bytes((const unsigned char *) text, (int) strlen(text)) % KEPT_QUERIES];
+	bool settings[] = {standard_conforming_strings, Transform_null_equals, Array_nulls,
+					   row_security, InNoForceRLSOperation()};
 	StringInfoData caller;
 
 	initStringInfo(&caller);
@@ -215,7 +224,7 @@ hc_query_get(const char *text, HcTick definitions)
 	hc_append_value(&caller, settings);
 	if (!is_current(*place, text, &caller))
 	{
-		HcQuery    *query = analyze(text, &caller);
+		HcQuery *query = analyze(text, &caller);
 
 		if (*place != NULL && (*place)->users > 0)
 			MemoryContextSetParent((*place)->context, TopTransactionContext);
@@ -238,37 +247,40 @@ hc_query_release(HcQuery *query)
 ParamListInfo
 hc_query_bind(HcQuery *query, ArrayType *args, StringInfo packed)
 {
-	Datum	   *texts = NULL;
-	bool	   *nulls = NULL;
-	int			count = 0;
+	Datum *texts = NULL;
+	bool *nulls = NULL;
+	int count = 0;
 
 	if (args != NULL)
 		deconstruct_array(args, TEXTOID, -1, false, TYPALIGN_INT, &texts, &nulls, &count);
 	if (count != query->param_count)
-		ereport(ERROR,
-				errcode(count < query->param_count ? ERRCODE_UNDEFINED_PARAMETER : ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("query has %d parameters, but args has %d values", query->param_count, count));
+		ereport(
+			ERROR,
+			errcode(count < query->param_count ? ERRCODE_UNDEFINED_PARAMETER :
+												 ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("query has %d parameters, but args has %d values", query->param_count, count));
 
 	ParamListInfo params = makeParamList(count);
 
 	for (int i = 0; i < count; i++)
 	{
-		Oid			type = query->param_types[i];
-		Oid			input;
-		Oid			parameter;
-		int16		typlen;
-		bool		byval;
+		Oid type = query->param_types[i];
+		Oid input;
+		Oid parameter;
+		int16 typlen;
+		bool byval;
 
 		getTypeInputInfo(type, &input, &parameter);
 		get_typlenbyval(type, &typlen, &byval);
 
-		Datum		value = OidInputFunctionCall(input, nulls[i] ? NULL : TextDatumGetCString(texts[i]), parameter, -1);
-		int			size = (int) datumEstimateSpace(value, nulls[i], byval, typlen);
+		Datum value = OidInputFunctionCall(input, nulls[i] ? NULL : TextDatumGetCString(texts[i]),
+										   parameter, -1);
+		int size = (int) datumEstimateSpace(value, nulls[i], byval, typlen);
 
-		params->params[i] = (ParamExternData) {value, nulls[i], PARAM_FLAG_CONST, type};
+		params->params[i] = (ParamExternData){value, nulls[i], PARAM_FLAG_CONST, type};
 		enlargeStringInfo(packed, size);
 
-		char	   *end = packed->data + packed->len;
+		char *end = packed->data + packed->len;
 
 		datumSerialize(value, nulls[i], byval, typlen, &end);
 		packed->len += size;
@@ -279,8 +291,10 @@ hc_query_bind(HcQuery *query, ArrayType *args, StringInfo packed)
 static void
 execute(HcQuery *query, ParamListInfo params, int flags, uint64 limit, DestReceiver *receiver)
 {
-	PlannedStmt *plan = pg_plan_query(copyObjectImpl(query->tree), query->text, limit == 0 ? CURSOR_OPT_PARALLEL_OK : 0, params);
-	QueryDesc  *execution = CreateQueryDesc(plan, query->text, GetActiveSnapshot(), InvalidSnapshot, receiver, params, NULL, 0);
+	PlannedStmt *plan = pg_plan_query(copyObjectImpl(query->tree), query->text,
+									  limit == 0 ? CURSOR_OPT_PARALLEL_OK : 0, params);
+	QueryDesc *execution = CreateQueryDesc(plan, query->text, GetActiveSnapshot(), InvalidSnapshot,
+										   receiver, params, NULL, 0);
 
 	ExecutorStart(execution, flags);
 	if (!(flags & EXEC_FLAG_EXPLAIN_ONLY))
@@ -295,11 +309,13 @@ execute(HcQuery *query, ParamListInfo params, int flags, uint64 limit, DestRecei
 
 /* Read-only, so that not even a VOLATILE function can write. */
 static void
-execute_read_only(HcQuery *query, ParamListInfo params, int flags, uint64 limit, DestReceiver *receiver)
+execute_read_only(HcQuery *query, ParamListInfo params, int flags, uint64 limit,
+				  DestReceiver *receiver)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "hotcache plan", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "hotcache plan", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	bool		was_read_only = XactReadOnly;
+	bool was_read_only = XactReadOnly;
 
 	XactReadOnly = true;
 	PG_TRY();

@@ -28,18 +28,17 @@ static __attribute__((noreturn)) void
 refuse_index(Oid index, const char *why)
 {
 	if (get_rel_name(index) == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE), errmsg("relation with OID %u does not exist", index));
-	ereport(ERROR,
-			errcode(ERRCODE_WRONG_OBJECT_TYPE),
-			errmsg("\"%s\" cannot be a list", get_rel_name(index)),
-			errdetail_internal("%s", why),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", index));
+	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("\"%s\" cannot be a list", get_rel_name(index)), errdetail_internal("%s", why),
 			errhint("Name a B-tree index, or use hotcache.query_page()."));
 }
 
 Oid
 hc_list_table_of(Oid index)
 {
-	Oid			relid = IndexGetRelation(index, true);
+	Oid relid = IndexGetRelation(index, true);
 
 	if (!OidIsValid(relid))
 		refuse_index(index, "It is not an index.");
@@ -67,8 +66,8 @@ could_fail(Node *node, void *unused)
 static Node *
 stored_expression(HeapTuple index_row, AttrNumber field)
 {
-	bool		isnull;
-	Datum		stored = SysCacheGetAttr(INDEXRELID, index_row, field, &isnull);
+	bool isnull;
+	Datum stored = SysCacheGetAttr(INDEXRELID, index_row, field, &isnull);
 
 	return isnull ? NULL : stringToNode(TextDatumGetCString(stored));
 }
@@ -77,11 +76,13 @@ static List *
 index_expressions(const HcTable *table, HeapTuple index_row)
 {
 	Form_pg_index index = (Form_pg_index) GETSTRUCT(index_row);
-	List	   *stored = (List *) stored_expression(index_row, Anum_pg_index_indexprs);
-	List	   *exprs = NIL;
+	List *stored = (List *) stored_expression(index_row, Anum_pg_index_indexprs);
+	List *exprs = NIL;
 
 	for (int i = 0, next = 0; i < index->indnkeyatts; i++)
-		exprs = lappend(exprs, index->indkey.values[i] ? hc_column_var(table, index->indkey.values[i]) : list_nth(stored, next++));
+		exprs =
+			lappend(exprs, index->indkey.values[i] ? hc_column_var(table, index->indkey.values[i]) :
+													 list_nth(stored, next++));
 	return exprs;
 }
 
@@ -111,7 +112,9 @@ add_sort_column(HcList *list, const HcColumn *column, Node *expr, Oid operator, 
 {
 	SortSupport sort = &list->sort[list->sort_count];
 
-	*sort = (SortSupportData) {.ssup_cxt = CurrentMemoryContext, .ssup_collation = column->collation, .ssup_nulls_first = nulls_first};
+	*sort = (SortSupportData){.ssup_cxt = CurrentMemoryContext,
+							  .ssup_collation = column->collation,
+							  .ssup_nulls_first = nulls_first};
 	PrepareSortSupportFromOrderingOp(operator, sort);
 	list->sort_operators[list->sort_count++] = operator;
 	add_item_column(list, column, expr);
@@ -120,24 +123,27 @@ add_sort_column(HcList *list, const HcColumn *column, Node *expr, Oid operator, 
 static void
 take_index_columns(HcList *list, HeapTuple index_row)
 {
-	List	   *exprs = index_expressions(list->table, index_row);
-	Oid			types[INDEX_MAX_KEYS];
-	bool		isnull;
-	oidvector  *opclasses = (oidvector *) DatumGetPointer(SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indclass, &isnull));
-	int2vector *options = (int2vector *) DatumGetPointer(SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indoption, &isnull));
+	List *exprs = index_expressions(list->table, index_row);
+	Oid types[INDEX_MAX_KEYS];
+	bool isnull;
+	oidvector *opclasses = (oidvector *) DatumGetPointer(
+		SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indclass, &isnull));
+	int2vector *options = (int2vector *) DatumGetPointer(
+		SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indoption, &isnull));
 
 	for (int i = 0; i < list_length(exprs); i++)
 		types[i] = exprType(list_nth(exprs, i));
 	hc_layout_of_index(&list->index_columns, index_row, types);
-	list->filter = (HcLayout) {list->shape.filter_count, false, list->index_columns.columns};
+	list->filter = (HcLayout){list->shape.filter_count, list->index_columns.columns};
 	list->predicate = stored_expression(index_row, Anum_pg_index_indpred);
 	list->editable = !could_fail((Node *) exprs, NULL) && !could_fail(list->predicate, NULL);
 
 	for (int i = 0; i < list->index_columns.count; i++)
 	{
-		HcColumn   *column = &list->index_columns.columns[i];
-		Node	   *expr = collated(list_nth(exprs, i), column->collation);
-		int			strategy = options->values[i] & INDOPTION_DESC ? BTGreaterStrategyNumber : BTLessStrategyNumber;
+		HcColumn *column = &list->index_columns.columns[i];
+		Node *expr = collated(list_nth(exprs, i), column->collation);
+		int strategy =
+			options->values[i] & INDOPTION_DESC ? BTGreaterStrategyNumber : BTLessStrategyNumber;
 
 		if (i < list->filter.count)
 			list->filter_exprs = lappend(list->filter_exprs, expr);
@@ -175,11 +181,12 @@ hc_list_position_of(const HcList *list, AttrNumber attno)
 static void
 carry_column(HcList *list, AttrNumber attno)
 {
-	HcColumn	column;
+	HcColumn column;
 
 	if (hc_list_position_of(list, attno) >= 0)
 		return;
-	hc_column_init(&column, attno, TupleDescAttr(list->table->desc, attno - 1)->atttypid, InvalidOid, InvalidOid);
+	hc_column_init(&column, attno, TupleDescAttr(list->table->desc, attno - 1)->atttypid,
+				   InvalidOid, InvalidOid);
 	add_item_column(list, &column, hc_column_var(list->table, attno));
 }
 
@@ -190,8 +197,9 @@ take_primary_key(HcList *list)
 
 	for (int i = 0; i < key->count; i++)
 		if (!index_settles(list, &key->columns[i]))
-			add_sort_column(list, &key->columns[i], hc_column_var(list->table, key->columns[i].attno),
-							lookup_type_cache(key->columns[i].type, TYPECACHE_LT_OPR)->lt_opr, false);
+			add_sort_column(
+				list, &key->columns[i], hc_column_var(list->table, key->columns[i].attno),
+				lookup_type_cache(key->columns[i].type, TYPECACHE_LT_OPR)->lt_opr, false);
 	for (int i = 0; i < key->count; i++)
 		carry_column(list, key->columns[i].attno);
 }
@@ -200,8 +208,8 @@ take_primary_key(HcList *list)
 static List *
 foreign_keys_of(const HcTable *table)
 {
-	Relation	relation = table_open(table->relid, NoLock);
-	List	   *keys = copyObjectImpl(RelationGetFKeyList(relation));
+	Relation relation = table_open(table->relid, NoLock);
+	List *keys = copyObjectImpl(RelationGetFKeyList(relation));
 
 	table_close(relation, NoLock);
 	return keys;
@@ -210,7 +218,7 @@ foreign_keys_of(const HcTable *table)
 static void
 take_foreign_key(HcList *list)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, foreign_keys_of(list->table))
 	{
@@ -227,27 +235,31 @@ index_problem(const HcTable *table, HeapTuple index_row, const HcListShape *shap
 {
 	Form_pg_index index = index_row ? (Form_pg_index) GETSTRUCT(index_row) : NULL;
 
-	if (index == NULL || index->indrelid != table->relid || index->indnkeyatts < shape->filter_count)
+	if (index == NULL || index->indrelid != table->relid ||
+		index->indnkeyatts < shape->filter_count)
 		return "It has been dropped.";
 
-	HeapTuple	class_row = SearchSysCache1(RELOID, ObjectIdGetDatum(shape->index));
-	bool		btree = class_row != NULL && ((Form_pg_class) GETSTRUCT(class_row))->relam == BTREE_AM_OID;
+	HeapTuple class_row = SearchSysCache1(RELOID, ObjectIdGetDatum(shape->index));
+	bool btree = class_row != NULL && ((Form_pg_class) GETSTRUCT(class_row))->relam == BTREE_AM_OID;
 
 	if (class_row != NULL)
 		ReleaseSysCache(class_row);
-	return !btree ? "It is not a B-tree." : !index->indisvalid ? "It is not valid; rebuild it with REINDEX." : NULL;
+	return !btree			  ? "It is not a B-tree." :
+		   !index->indisvalid ? "It is not valid; rebuild it with REINDEX." :
+								NULL;
 }
 
 static HcList *
 define(HcTable *table, const HcListShape *shape, HeapTuple index_row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
-	HcList	   *list = palloc0(sizeof(HcList));
-	int			most = ((Form_pg_index) GETSTRUCT(index_row))->indnkeyatts + table->key.count;
+	HcList *list = palloc0(sizeof(HcList));
+	int most = ((Form_pg_index) GETSTRUCT(index_row))->indnkeyatts + table->key.count;
 
 	list->shape = *shape;
 	list->table = table;
-	list->item = (HcLayout) {0, true, palloc((most + (OidIsValid(shape->link) ? INDEX_MAX_KEYS : 0)) * sizeof(HcColumn))};
+	list->item = (HcLayout){
+		0, palloc((most + (OidIsValid(shape->link) ? INDEX_MAX_KEYS : 0)) * sizeof(HcColumn))};
 	list->sort = palloc(most * sizeof(SortSupportData));
 	list->sort_operators = palloc(most * sizeof(Oid));
 	take_index_columns(list, index_row);
@@ -262,14 +274,14 @@ define(HcTable *table, const HcListShape *shape, HeapTuple index_row)
 static HcList *
 find_or_define(HcTable *table, const HcListShape *shape, const char **problem)
 {
-	HcList	   *list = NULL;
-	ListCell   *cell;
+	HcList *list = NULL;
+	ListCell *cell;
 
 	foreach(cell, table->lists)
 		if (memcmp(&((HcList *) lfirst(cell))->shape, shape, sizeof(HcListShape)) == 0)
 			return lfirst(cell);
 
-	HeapTuple	index_row = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(shape->index));
+	HeapTuple index_row = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(shape->index));
 
 	if ((*problem = index_problem(table, index_row, shape)) == NULL)
 		list = define(table, shape, index_row);
@@ -291,7 +303,7 @@ hc_list_get(HcTable *table, Oid index, int filter_count, const HcLink *link)
 {
 	HcListShape shape = {index, InvalidOid, filter_count};
 	const char *problem = NULL;
-	HcList	   *list = find_or_define(table, &shape, &problem);
+	HcList *list = find_or_define(table, &shape, &problem);
 
 	/* Usually the items hold the foreign key anyway, and pages share a list with totals. */
 	for (int i = 0; list != NULL && link != NULL && i < link->count; i++)
@@ -311,7 +323,7 @@ hc_list_get(HcTable *table, Oid index, int filter_count, const HcLink *link)
 static bool
 refers_to_key(const ForeignKeyCacheInfo *foreign, const HcTable *row_table, HcLink *link)
 {
-	int			matched = 0;
+	int matched = 0;
 
 	if (foreign->confrelid != row_table->relid || foreign->nkeys != row_table->key.count)
 		return false;
@@ -329,30 +341,33 @@ refers_to_key(const ForeignKeyCacheInfo *foreign, const HcTable *row_table, HcLi
 static void
 link_by_foreign_key(HcLink *link, const HcTable *table, const HcTable *row_table, Oid index)
 {
-	int			found = 0;
-	ListCell   *cell;
+	int found = 0;
+	ListCell *cell;
 
 	foreach(cell, foreign_keys_of(table))
 	{
-		HcLink		candidate = *link;
+		HcLink candidate = *link;
 
 		if (refers_to_key(lfirst(cell), row_table, &candidate) && found++ == 0)
 			*link = candidate;
 	}
 	if (found != 1)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_FOREIGN_KEY),
-				errmsg("index \"%s\" cannot list rows of table %s", get_rel_name(index), row_table->name),
-				errdetail("It belongs to table %s, which has %d foreign keys to that table's primary key instead of one.", table->name, found),
-				errhint("Use hotcache.query_page() for any other join."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_FOREIGN_KEY),
+			errmsg("index \"%s\" cannot list rows of table %s", get_rel_name(index),
+				   row_table->name),
+			errdetail(
+				"It belongs to table %s, which has %d foreign keys to that table's primary key instead of one.",
+				table->name, found),
+			errhint("Use hotcache.query_page() for any other join."));
 }
 
 /* How the lists of "table" lead to rows.  Asking again needs no transaction. */
 const HcLink *
 hc_list_link(HcTable *table, const HcTable *row_table, Oid index)
 {
-	HcLink		link = {row_table->relid, InvalidOid, row_table->key.count};
-	ListCell   *cell;
+	HcLink link = {row_table->relid, InvalidOid, row_table->key.count};
+	ListCell *cell;
 
 	foreach(cell, table->links)
 		if (((HcLink *) lfirst(cell))->row_table == row_table->relid)
@@ -380,22 +395,24 @@ hc_list_key(const HcList *list, const Datum *filter)
 
 	appendBinaryStringInfoNT(&key, (const char *) &list->shape, sizeof(HcListShape));
 	hc_pack(&list->filter, filter, NULL, &key);
-	return (HcKey) {key.data, key.len,
-	hash_bytes((const unsigned char *) &list->shape, sizeof(HcListShape)) ^ hc_key_hash(&list->filter, filter)};
+	return (HcKey){key.data, key.len,
+				   hash_bytes((const unsigned char *) &list->shape, sizeof(HcListShape)) ^
+					   hc_key_hash(&list->filter, filter)};
 }
 
 /* NULL if the list's index is gone. */
 char *
 hc_list_key_to_text(HcTable *table, const HcKey *key)
 {
-	HcArgument	filter;
-	HcList	   *list = hc_list_of_key(table, key, &filter);
+	HcArgument filter;
+	HcList *list = hc_list_of_key(table, key, &filter);
 
 	if (list == NULL)
 		return NULL;
 	if (list->filter.count == 0)
 		return get_rel_name(list->shape.index);
-	return psprintf("%s %s", get_rel_name(list->shape.index), hc_key_to_text(&list->filter, filter.values));
+	return psprintf("%s %s", get_rel_name(list->shape.index),
+					hc_key_to_text(&list->filter, filter.values));
 }
 
 /* The reverse of hc_list_key; NULL if the index is gone. */
@@ -406,12 +423,13 @@ hc_list_of_key(HcTable *table, const HcKey *key, HcArgument *filter)
 
 	memcpy(&shape, key->data, sizeof(shape));
 
-	HcList	   *list = hc_list_find(table, &shape);
+	HcList *list = hc_list_find(table, &shape);
 
 	if (list == NULL)
 		return NULL;
 	hc_argument_begin(filter);
-	hc_unpack(&list->filter, key->data + sizeof(shape), key->len - (int) sizeof(shape), filter->values, NULL);
+	hc_unpack(&list->filter, key->data + sizeof(shape), key->len - (int) sizeof(shape),
+			  filter->values, NULL);
 	for (; filter->count < list->filter.count; filter->count++)
 		filter->types[filter->count] = list->filter.columns[filter->count].type;
 	return list;
@@ -421,12 +439,13 @@ hc_list_of_key(HcTable *table, const HcKey *key, HcArgument *filter)
 int
 hc_list_compare(const HcList *list, const Datum *values, const bool *nulls, HcBytes item)
 {
-	Datum		other_values[HC_MAX_ITEM_COLUMNS];
-	bool		other_nulls[HC_MAX_ITEM_COLUMNS];
-	int			order = 0;
+	Datum other_values[HC_MAX_ITEM_COLUMNS];
+	bool other_nulls[HC_MAX_ITEM_COLUMNS];
+	int order = 0;
 
 	hc_unpack(&list->item, item.data, item.len, other_values, other_nulls);
 	for (int i = 0; i < list->sort_count && order == 0; i++)
-		order = ApplySortComparator(values[i], nulls[i], other_values[i], other_nulls[i], &list->sort[i]);
+		order = ApplySortComparator(values[i], nulls[i], other_values[i], other_nulls[i],
+									&list->sort[i]);
 	return order;
 }

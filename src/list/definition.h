@@ -19,47 +19,48 @@
 typedef struct HcList
 {
 	HcListShape shape;
-	HcTable    *table;
-	HcLayout	index_columns;
-	HcLayout	filter;			/* the first few of those */
-	List	   *filter_exprs;
-	Node	   *predicate;		/* NULL unless the index is partial */
+	HcTable *table;
+	HcLayout index_columns;
+	HcLayout filter; /* the first few of those */
+	List *filter_exprs;
+	Node *predicate; /* NULL unless the index is partial */
 
 	/* An item has the columns to sort by, then any others that lead to a row. */
-	HcLayout	item;
-	List	   *item_exprs;
-	int			sort_count;
-	Oid		   *sort_operators;
+	HcLayout item;
+	List *item_exprs;
+	int sort_count;
+	Oid *sort_operators;
 	SortSupport sort;
 
-	bool		editable;		/* a writer can evaluate it with no risk of failing */
+	bool editable; /* a writer can evaluate it with no risk of failing */
 
 	/* Made on demand. */
 	struct HcSelect *select_items;
 	struct HcSelect *select_total;
-	List	   *filter_states;
-	List	   *item_states;
-	ExprState  *predicate_state;
+	List *filter_states;
+	List *item_states;
+	ExprState *predicate_state;
 } HcList;
 
 /* The columns of a list's table that hold the primary key of the row table. */
 typedef struct HcLink
 {
-	Oid			row_table;
-	Oid			constraint;		/* invalid if the two tables are the same */
-	int			count;
-	AttrNumber	columns[INDEX_MAX_KEYS];
+	Oid row_table;
+	Oid constraint; /* invalid if the two tables are the same */
+	int count;
+	AttrNumber columns[INDEX_MAX_KEYS];
 } HcLink;
 
-extern Oid	hc_list_table_of(Oid index);
+extern Oid hc_list_table_of(Oid index);
 extern HcList *hc_list_find(HcTable *table, const HcListShape *shape);
 extern HcList *hc_list_get(HcTable *table, Oid index, int filter_count, const HcLink *link);
 extern const HcLink *hc_list_link(HcTable *table, const HcTable *row_table, Oid index);
-extern int	hc_list_position_of(const HcList *list, AttrNumber attno);
+extern int hc_list_position_of(const HcList *list, AttrNumber attno);
 
 extern HcKey hc_list_key(const HcList *list, const Datum *filter);
 extern HcList *hc_list_of_key(HcTable *table, const HcKey *key, HcArgument *filter);
 extern char *hc_list_key_to_text(HcTable *table, const HcKey *key);
-extern int	hc_list_compare(const HcList *list, const Datum *values, const bool *nulls, HcBytes item);
+extern int hc_list_compare(const HcList *list, const Datum *values, const bool *nulls,
+						   HcBytes item);
 
 #endif

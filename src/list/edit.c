@@ -17,27 +17,29 @@
 
 typedef struct KeyedEdit
 {
-	HcKey		key;
-	HcListEdit	edit;
+	HcKey key;
+	HcListEdit edit;
 } KeyedEdit;
 
 struct HcListEditor
 {
-	int			count;
-	HcList	   *lists[HC_MAX_LIST_SHAPES];
-	KeyedEdit  *leaving[HC_MAX_LIST_SHAPES];	/* by the old version of the current row */
-	ExprContext *context;		/* NULL until an expression needs it */
-	List	   *edits;
+	int count;
+	HcList *lists[HC_MAX_LIST_SHAPES];
+	KeyedEdit *leaving[HC_MAX_LIST_SHAPES]; /* by the old version of the current row */
+	ExprContext *context;					/* NULL until an expression needs it */
+	List *edits;
 };
 
 static List *
 compile_all(const List *exprs)
 {
-	List	   *states = NIL;
-	ListCell   *cell;
+	List *states = NIL;
+	ListCell *cell;
 
 	foreach(cell, exprs)
-		states = lappend(states, IsA(lfirst(cell), Var) ? NULL : ExecInitExpr(expression_planner(lfirst(cell)), NULL));
+		states = lappend(states, IsA(lfirst(cell), Var) ?
+									 NULL :
+									 ExecInitExpr(expression_planner(lfirst(cell)), NULL));
 	return states;
 }
 
@@ -47,7 +49,10 @@ compile(HcList *list)
 	MemoryContext caller = MemoryContextSwitchTo(list->table->context);
 
 	if (list->predicate != NULL)
-		list->predicate_state = ExecInitQual(make_ands_implicit(canonicalize_qual(expression_planner((Expr *) list->predicate), false)), NULL);
+		list->predicate_state =
+			ExecInitQual(make_ands_implicit(canonicalize_qual(
+							 expression_planner((Expr *) list->predicate), false)),
+						 NULL);
 	list->filter_states = compile_all(list->filter_exprs);
 	list->item_states = compile_all(list->item_exprs);
 	MemoryContextSwitchTo(caller);
@@ -61,7 +66,7 @@ hc_list_editor_begin(HcTable *table, const HcListShapes *shapes, uint32 *dropped
 
 	for (int i = 0; i < shapes->count; i++)
 	{
-		HcList	   *list = hc_list_find(table, &shapes->shapes[i]);
+		HcList *list = hc_list_find(table, &shapes->shapes[i]);
 
 		if (list == NULL || !list->editable)
 		{
@@ -86,16 +91,18 @@ context_for(HcListEditor *editor, TupleTableSlot *version)
 
 /* Returns whether any value is NULL. */
 static bool
-evaluate(HcListEditor *editor, const HcLayout *layout, const List *states, TupleTableSlot *version, Datum *values, bool *nulls)
+evaluate(HcListEditor *editor, const HcLayout *layout, const List *states, TupleTableSlot *version,
+		 Datum *values, bool *nulls)
 {
-	bool		any_null = false;
+	bool any_null = false;
 
 	for (int i = 0; i < layout->count; i++)
 	{
-		ExprState  *state = list_nth(states, i);
+		ExprState *state = list_nth(states, i);
 
-		values[i] = state ? ExecEvalExprSwitchContext(state, context_for(editor, version), &nulls[i]) :
-			slot_getattr(version, layout->columns[i].attno, &nulls[i]);
+		values[i] = state ?
+						ExecEvalExprSwitchContext(state, context_for(editor, version), &nulls[i]) :
+						slot_getattr(version, layout->columns[i].attno, &nulls[i]);
 		any_null |= nulls[i];
 	}
 	return any_null;
@@ -105,20 +112,22 @@ evaluate(HcListEditor *editor, const HcLayout *layout, const List *states, Tuple
 static KeyedEdit *
 edit_for(HcListEditor *editor, const HcList *list, TupleTableSlot *version, int sign)
 {
-	Datum		values[HC_MAX_ITEM_COLUMNS];
-	bool		nulls[HC_MAX_ITEM_COLUMNS];
+	Datum values[HC_MAX_ITEM_COLUMNS];
+	bool nulls[HC_MAX_ITEM_COLUMNS];
 
-	if (version == NULL || (list->predicate_state != NULL && !ExecQual(list->predicate_state, context_for(editor, version))) ||
+	if (version == NULL ||
+		(list->predicate_state != NULL &&
+		 !ExecQual(list->predicate_state, context_for(editor, version))) ||
 		evaluate(editor, &list->filter, list->filter_states, version, values, nulls))
 		return NULL;
 
-	KeyedEdit  *keyed = palloc(sizeof(KeyedEdit));
+	KeyedEdit *keyed = palloc(sizeof(KeyedEdit));
 	StringInfoData item = {.data = palloc(32), .maxlen = 32};
 
 	keyed->key = hc_list_key(list, values);
 	evaluate(editor, &list->item, list->item_states, version, values, nulls);
 	hc_pack(&list->item, values, nulls, &item);
-	keyed->edit = (HcListEdit) {{item.data, item.len}, sign};
+	keyed->edit = (HcListEdit){{item.data, item.len}, sign};
 	return keyed;
 }
 
@@ -126,7 +135,7 @@ static bool
 cancel_out(const KeyedEdit *a, const KeyedEdit *b)
 {
 	return a != NULL && b != NULL && hc_bytes_equal(a->edit.item, b->edit.item) &&
-		hc_bytes_equal((HcBytes) {a->key.data, a->key.len}, (HcBytes) {b->key.data, b->key.len});
+		   hc_bytes_equal((HcBytes){a->key.data, a->key.len}, (HcBytes){b->key.data, b->key.len});
 }
 
 /* "version" is NULL where the change has none. */
@@ -135,7 +144,7 @@ hc_list_editor_note(HcListEditor *editor, TupleTableSlot *version, int sign)
 {
 	for (int i = 0; i < editor->count; i++)
 	{
-		KeyedEdit  *edit = edit_for(editor, editor->lists[i], version, sign);
+		KeyedEdit *edit = edit_for(editor, editor->lists[i], version, sign);
 
 		if (sign < 0)
 			editor->leaving[i] = edit;
@@ -161,12 +170,12 @@ hc_list_editor_end(HcListEditor *editor)
 void
 hc_list_apply_edits(int slot, const List *edits, HcTick tick, TransactionId xid)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, edits)
 	{
-		KeyedEdit  *keyed = lfirst(cell);
-		HcName		name = {slot, keyed->key};
+		KeyedEdit *keyed = lfirst(cell);
+		HcName name = {slot, keyed->key};
 
 		/* These may be the same filter, spelled differently. */
 		hc_store_foreach(entry, slot, name.key.hash, HC_KIND_BIT(HC_LIST))
@@ -183,11 +192,11 @@ hc_list_apply_edits(int slot, const List *edits, HcTick tick, TransactionId xid)
 static int
 lower_bound(const HcList *list, const HcListView *view, const Datum *values, const bool *nulls)
 {
-	int			low = 0;
+	int low = 0;
 
 	for (int high = view->count; low < high;)
 	{
-		int			middle = low + (high - low) / 2;
+		int middle = low + (high - low) / 2;
 
 		if (hc_list_compare(list, values, nulls, view->items[middle]) > 0)
 			low = middle + 1;
@@ -201,39 +210,44 @@ lower_bound(const HcList *list, const HcListView *view, const Datum *values, con
 static bool
 apply_edit(const HcList *list, HcListView *view, const HcListEdit *edit, const HcBytes *last)
 {
-	Datum		values[HC_MAX_ITEM_COLUMNS];
-	bool		nulls[HC_MAX_ITEM_COLUMNS];
+	Datum values[HC_MAX_ITEM_COLUMNS];
+	bool nulls[HC_MAX_ITEM_COLUMNS];
 
 	hc_unpack(&list->item, edit->item.data, edit->item.len, values, nulls);
 	if (last != NULL && hc_list_compare(list, values, nulls, *last) > 0)
 		return true;
 
-	int			position = lower_bound(list, view, values, nulls);
+	int position = lower_bound(list, view, values, nulls);
 
 	if (edit->sign > 0)
 	{
-		memmove(&view->items[position + 1], &view->items[position], (view->count++ - position) * sizeof(HcBytes));
+		memmove(&view->items[position + 1], &view->items[position],
+				(view->count++ - position) * sizeof(HcBytes));
 		view->items[position] = edit->item;
 		return true;
 	}
 
 	/* Versions of a row can sort alike, yet differ. */
-	for (; position < view->count && hc_list_compare(list, values, nulls, view->items[position]) == 0; position++)
+	for (;
+		 position < view->count && hc_list_compare(list, values, nulls, view->items[position]) == 0;
+		 position++)
 		if (hc_bytes_equal(view->items[position], edit->item))
 		{
-			memmove(&view->items[position], &view->items[position + 1], (--view->count - position) * sizeof(HcBytes));
+			memmove(&view->items[position], &view->items[position + 1],
+					(--view->count - position) * sizeof(HcBytes));
 			return true;
 		}
 	return false;
 }
 
-/* Applies the view's corrections; false if they do not fit it, as when an IMMUTABLE function is not. */
+/* Applies the view's corrections; false if they do not fit it, as when an IMMUTABLE function is
+ * not. */
 bool
 hc_list_correct(const HcList *list, HcListView *view)
 {
-	bool		has_items = view->count > 0 || view->complete;
-	HcBytes		last = view->count > 0 ? view->items[view->count - 1] : (HcBytes) {0};
-	ListCell   *cell;
+	bool has_items = view->count > 0 || view->complete;
+	HcBytes last = view->count > 0 ? view->items[view->count - 1] : (HcBytes){0};
+	ListCell *cell;
 
 	for (int sign = 1; sign >= -1; sign -= 2)
 		foreach(cell, view->corrections)

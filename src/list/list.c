@@ -28,16 +28,16 @@
 
 typedef struct Request
 {
-	HcRead	   *read;
-	HcList	   *list;
+	HcRead *read;
+	HcList *list;
 	const HcArgument *filter;
-	HcName		name;
+	HcName name;
 } Request;
 
 typedef enum Claim
 {
 	CLAIMED,
-	BUSY,						/* somebody else is loading */
+	BUSY, /* somebody else is loading */
 	REFUSED,
 } Claim;
 
@@ -64,16 +64,19 @@ find_current(const Request *request, HcTick *floor)
 	if (!hc_slot_find_shape(request->read->slot, &request->list->shape, floor))
 		return NULL;
 
-	HcEntry    *entry = hc_store_find(&request->name, HC_KIND_BIT(HC_LIST));
+	HcEntry *entry = hc_store_find(&request->name, HC_KIND_BIT(HC_LIST));
 
-	return entry != NULL && entry->tick >= *floor && hc_store_is_live(entry) && !hc_entry_has_expired(entry) ? entry : NULL;
+	return entry != NULL && entry->tick >= *floor && hc_store_is_live(entry) &&
+				   !hc_entry_has_expired(entry) ?
+			   entry :
+			   NULL;
 }
 
 static HcEntry *
 find_usable(const Request *request)
 {
-	HcTick		floor;
-	HcEntry    *entry = find_current(request, &floor);
+	HcTick floor;
+	HcEntry *entry = find_current(request, &floor);
 
 	return entry != NULL && hc_read_may_hit(request->read, entry) ? entry : NULL;
 }
@@ -82,7 +85,7 @@ static void
 write_back(const Request *request, const HcListView *view, bool only_folds)
 {
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	HcEntry    *entry = find_usable(request);
+	HcEntry *entry = find_usable(request);
 
 	/* A fold must not undo what somebody has loaded meanwhile. */
 	if (entry != NULL && (!only_folds || hc_list_value_generation(entry) == view->generation))
@@ -94,7 +97,7 @@ static void
 discard(const Request *request)
 {
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	HcEntry    *entry = find_usable(request);
+	HcEntry *entry = find_usable(request);
 
 	if (entry != NULL)
 		hc_store_remove(entry, HC_INVALIDATED);
@@ -106,7 +109,7 @@ static bool
 look_up(const Request *request, const HcSlice *slice, HcListView *view)
 {
 	hc_store_enter();
-	HcEntry    *entry = find_usable(request);
+	HcEntry *entry = find_usable(request);
 
 	if (entry != NULL)
 	{
@@ -115,8 +118,10 @@ look_up(const Request *request, const HcSlice *slice, HcListView *view)
 			hc_entry_touch(entry);
 	}
 	hc_store_leave();
-	if (entry == NULL || view->corrections == NIL)
-		return entry != NULL;
+	if (entry == NULL)
+		return false;
+	if (view->corrections == NIL)
+		return true;
 
 	/* Comparing items needs a transaction; without one, only the total can be corrected. */
 	if (request->read->snapshot == NULL)
@@ -139,7 +144,7 @@ is_cached(const Request *request, const HcSlice *slice, HcListView *view)
 {
 	if (!request->filter->matches_nothing)
 		return look_up(request, slice, view) && hc_list_view_covers(view, slice);
-	*view = (HcListView) {.complete = true};
+	*view = (HcListView){.complete = true};
 	return true;
 }
 
@@ -147,28 +152,31 @@ is_cached(const Request *request, const HcSlice *slice, HcListView *view)
 static HcEntry *
 create_empty(const Request *request)
 {
-	HcListView	empty = {.total = HC_UNKNOWN_TOTAL};
-	HcTick		floor;
-	HcTick		tick;
+	HcListView empty = {.total = HC_UNKNOWN_TOTAL};
+	HcTick floor;
+	HcTick tick;
 
-	if (find_current(request, &floor) != NULL || !hc_slot_find_shape(request->read->slot, &request->list->shape, &floor) ||
-		floor > request->read->horizon || !hc_read_may_fill(request->read, request->name.key.hash, &tick))
+	if (find_current(request, &floor) != NULL ||
+		!hc_slot_find_shape(request->read->slot, &request->list->shape, &floor) ||
+		floor > request->read->horizon ||
+		!hc_read_may_fill(request->read, request->name.key.hash, &tick))
 		return NULL;
-	return hc_list_value_create(&request->name, HC_LIST, Max(tick, floor), &empty, hc_table_expiry(request->read->table));
+	return hc_list_value_create(&request->name, HC_LIST, Max(tick, floor), &empty,
+								hc_table_expiry(request->read->table));
 }
 
 static Claim
 claim(const Request *request)
 {
-	Claim		result = REFUSED;
+	Claim result = REFUSED;
 
 	hc_slot_add_shape(request->read->slot, &request->list->shape);
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	HcEntry    *entry = find_usable(request);
+	HcEntry *entry = find_usable(request);
 
 	if (entry != NULL || (entry = create_empty(request)) != NULL)
 	{
-		int		   *loader = hc_list_value_loader(entry);
+		int *loader = hc_list_value_loader(entry);
 
 		if (*loader == HC_NO_LOADER)
 		{
@@ -194,7 +202,7 @@ release_claim(int code, Datum arg)
 	else
 		HOLD_INTERRUPTS();
 
-	HcEntry    *entry = hc_store_find(&request->name, HC_KIND_BIT(HC_LIST));
+	HcEntry *entry = hc_store_find(&request->name, HC_KIND_BIT(HC_LIST));
 
 	if (entry != NULL && *hc_list_value_loader(entry) == hc_my_proc_number())
 		HC_STORE(*hc_list_value_loader(entry), HC_NO_LOADER);
@@ -202,15 +210,17 @@ release_claim(int code, Datum arg)
 	ConditionVariableBroadcast(load_ended);
 }
 
-/* Reads from the table whatever the view lacks for the slice; "head" is 0 to read just the slice. */
+/* Reads from the table whatever the view lacks for the slice; "head" is 0 to read just the slice.
+ */
 static void
 load_missing(const Request *request, const HcSlice *slice, int head, HcListView *view)
 {
-	HcSlice		items = {slice->offset, slice->limit, false};
+	HcSlice items = {slice->offset, slice->limit, false};
 
 	if (!hc_list_view_covers(view, &items))
 	{
-		hc_list_load_items(request->list, request->filter, head > 0 ? 0 : slice->offset, head > 0 ? head : slice->limit, view);
+		hc_list_load_items(request->list, request->filter, head > 0 ? 0 : slice->offset,
+						   head > 0 ? head : slice->limit, view);
 		view->wanted = head;
 	}
 	if (!hc_list_view_covers(view, slice))
@@ -220,7 +230,7 @@ load_missing(const Request *request, const HcSlice *slice, int head, HcListView 
 static void
 load_uncached(const Request *request, const HcSlice *slice, HcListView *view)
 {
-	*view = (HcListView) {.total = HC_UNKNOWN_TOTAL};
+	*view = (HcListView){.total = HC_UNKNOWN_TOTAL};
 	hc_read_lock_partitions(request->read);
 	load_missing(request, slice, 0, view);
 }
@@ -261,8 +271,8 @@ static HcEvent
 read_through(const Request *request, const HcSlice *slice, HcListView *view)
 {
 	TimestampTz deadline = 0;
-	Claim		claimed = BUSY;
-	bool		hit;
+	Claim claimed = BUSY;
+	bool hit;
 
 	while (!(hit = is_cached(request, slice, view)) && (claimed = claim(request)) == BUSY)
 	{
@@ -282,14 +292,15 @@ read_through(const Request *request, const HcSlice *slice, HcListView *view)
 	return HC_MISS;
 }
 
-/* For a slice that reaches past HC_MAX_HEAD.  The list may not, and its total is worth caching anyway. */
+/* For a slice that reaches past HC_MAX_HEAD.  The list may not, and its total is worth caching
+ * anyway. */
 static void
 read_deep_page(const Request *request, const HcSlice *slice, HcListView *view)
 {
-	HcSlice		cached = {slice->offset, (int) Max(HC_MAX_HEAD - slice->offset, 0), slice->with_total};
-	HcEvent		event = HC_HIT;
+	HcSlice cached = {slice->offset, (int) Max(HC_MAX_HEAD - slice->offset, 0), slice->with_total};
+	HcEvent event = HC_HIT;
 
-	*view = (HcListView) {.total = HC_UNKNOWN_TOTAL};
+	*view = (HcListView){.total = HC_UNKNOWN_TOTAL};
 	if (cached.limit > 0 || cached.with_total)
 		event = read_through(request, &cached, view);
 	if (hc_list_view_covers(view, slice))
@@ -303,9 +314,10 @@ read_deep_page(const Request *request, const HcSlice *slice, HcListView *view)
 }
 
 static void
-begin_request(Request *request, HcRead *read, Oid index, const HcLink *link, const HcArgument *filter, HcPage *page)
+begin_request(Request *request, HcRead *read, Oid index, const HcLink *link,
+			  const HcArgument *filter, HcPage *page)
 {
-	*request = (Request) {read, hc_list_get(read->table, index, filter->count, link), filter};
+	*request = (Request){read, hc_list_get(read->table, index, filter->count, link), filter};
 	page->item = &request->list->item;
 	for (int i = 0; link != NULL && i < link->count; i++)
 		page->key_positions[i] = hc_list_position_of(request->list, link->columns[i]);
@@ -322,7 +334,8 @@ admit(Request *request)
 	if (!hc_read_await_writers(request->read))
 		return HC_BYPASS_FLUSHING;
 	if (!request->filter->matches_nothing)
-		request->name = (HcName) {request->read->slot, hc_list_key(request->list, request->filter->values)};
+		request->name =
+			(HcName){request->read->slot, hc_list_key(request->list, request->filter->values)};
 	return HC_BYPASS_NONE;
 }
 
@@ -330,11 +343,11 @@ admit(Request *request)
 void
 hc_list_read(HcRead *read, Oid index, const HcLink *link, const HcArgument *filter, HcPage *page)
 {
-	Request		request;
+	Request request;
 
 	begin_request(&request, read, index, link, filter, page);
 
-	HcBypass	bypass = admit(&request);
+	HcBypass bypass = admit(&request);
 
 	if (bypass != HC_BYPASS_NONE)
 	{
@@ -355,7 +368,7 @@ hc_list_read(HcRead *read, Oid index, const HcLink *link, const HcArgument *filt
 bool
 hc_list_probe(HcRead *read, Oid index, const HcLink *link, const HcArgument *filter, HcPage *page)
 {
-	Request		request;
+	Request request;
 
 	begin_request(&request, read, index, link, filter, page);
 	if (admit(&request) != HC_BYPASS_NONE || !is_cached(&request, &page->slice, &page->view))
@@ -368,7 +381,7 @@ hc_list_probe(HcRead *read, Oid index, const HcLink *link, const HcArgument *fil
 bool
 hc_list_peek(HcRead *read, HcList *list, const HcArgument *filter, HcListView *view)
 {
-	Request		request = {read, list, filter};
+	Request request = {read, list, filter};
 
 	return admit(&request) == HC_BYPASS_NONE && look_up(&request, NULL, view);
 }
@@ -378,7 +391,7 @@ bool
 hc_list_entry_is_current(HcEntry *entry)
 {
 	HcListShape shape;
-	HcTick		floor;
+	HcTick floor;
 
 	memcpy(&shape, hc_entry_name(entry).key.data, sizeof(shape));
 	return hc_slot_find_shape(entry->owner, &shape, &floor) && entry->tick >= floor;

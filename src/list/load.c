@@ -23,7 +23,7 @@ typedef struct Load
 	StringInfoData buffer;
 } Load;
 
-typedef HcSelect *(*SelectBuilder) (const HcList *list, const HcArgument *filter);
+typedef HcSelect *(*SelectBuilder)(const HcList *list, const HcArgument *filter);
 
 static void
 add_from_where(HcSelect *select, const HcList *list, const HcArgument *filter)
@@ -32,7 +32,8 @@ add_from_where(HcSelect *select, const HcList *list, const HcArgument *filter)
 	hc_select_text(select, " WHERE ");
 	hc_select_expr(select, list->predicate ? list->predicate : makeBoolConst(true, false));
 	for (int i = 0; i < list->filter.count; i++)
-		hc_select_equal(select, &list->filter.columns[i], list_nth(list->filter_exprs, i), hc_select_param(select, filter->types[i]));
+		hc_select_equal(select, &list->filter.columns[i], list_nth(list->filter_exprs, i),
+						hc_select_param(select, filter->types[i]));
 }
 
 /* ASC or DESC where they will do, since naming an operator takes USAGE on its schema. */
@@ -41,23 +42,25 @@ direction_of(Oid operator, Oid type)
 {
 	TypeCacheEntry *defaults = lookup_type_cache(type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
-	if (operator == defaults->lt_opr || operator == defaults->gt_opr)
-		return operator == defaults->lt_opr ? " ASC" : " DESC";
+	if (operator== defaults->lt_opr || operator== defaults->gt_opr)
+		return operator== defaults->lt_opr ? " ASC" : " DESC";
 
-	HeapTuple	row = SearchSysCacheCopy1(OPEROID, ObjectIdGetDatum(operator));
+	HeapTuple row = SearchSysCacheCopy1(OPEROID, ObjectIdGetDatum(operator));
 
 	if (row == NULL)
 		elog(ERROR, "cache lookup failed for operator %u", operator);
 
 	Form_pg_operator form = (Form_pg_operator) GETSTRUCT(row);
 
-	return psprintf(" USING OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)), NameStr(form->oprname));
+	return psprintf(" USING OPERATOR(%s.%s)",
+					quote_identifier(get_namespace_name(form->oprnamespace)),
+					NameStr(form->oprname));
 }
 
 static HcSelect *
 select_items(const HcList *list, const HcArgument *filter)
 {
-	HcSelect   *select = hc_select_new(list->table);
+	HcSelect *select = hc_select_new(list->table);
 
 	hc_select_text(select, "SELECT ");
 	for (int i = 0; i < list->item.count; i++)
@@ -82,7 +85,7 @@ select_items(const HcList *list, const HcArgument *filter)
 static HcSelect *
 select_total(const HcList *list, const HcArgument *filter)
 {
-	HcSelect   *select = hc_select_new(list->table);
+	HcSelect *select = hc_select_new(list->table);
 
 	hc_select_text(select, "SELECT pg_catalog.count(*)");
 	add_from_where(select, list, filter);
@@ -91,10 +94,11 @@ select_total(const HcList *list, const HcArgument *filter)
 
 /* The query is kept in *kept, unless it is for a filter of foreign types. */
 static void
-run(Load *load, const HcArgument *filter, HcSelect **kept, SelectBuilder build, int64 offset, int64 limit, HcRowCallback callback)
+run(Load *load, const HcArgument *filter, HcSelect **kept, SelectBuilder build, int64 offset,
+	int64 limit, HcRowCallback callback)
 {
-	Datum		values[INDEX_MAX_KEYS + 2];
-	bool		nulls[INDEX_MAX_KEYS + 2] = {0};
+	Datum values[INDEX_MAX_KEYS + 2];
+	bool nulls[INDEX_MAX_KEYS + 2] = {0};
 
 	if (!filter->foreign && *kept == NULL)
 	{
@@ -107,31 +111,34 @@ run(Load *load, const HcArgument *filter, HcSelect **kept, SelectBuilder build, 
 	memset(nulls, filter->matches_nothing, filter->count);
 	values[filter->count] = Int64GetDatum(offset);
 	values[filter->count + 1] = Int64GetDatum(limit);
-	hc_select_run(filter->foreign ? build(load->list, filter) : *kept, values, nulls, callback, load);
+	hc_select_run(filter->foreign ? build(load->list, filter) : *kept, values, nulls, callback,
+				  load);
 }
 
 void
-hc_list_view_append_slot(HcListView *view, const HcLayout *item, TupleTableSlot *slot, StringInfo buffer)
+hc_list_view_append_slot(HcListView *view, const HcLayout *item, TupleTableSlot *slot,
+						 StringInfo buffer)
 {
 	slot_getallattrs(slot);
 	resetStringInfo(buffer);
 	hc_pack(item, slot->tts_values, slot->tts_isnull, buffer);
-	hc_list_view_append(view, (HcBytes) {buffer->data, buffer->len});
+	hc_list_view_append(view, (HcBytes){buffer->data, buffer->len});
 }
 
 static void
 receive_item(TupleTableSlot *slot, void *arg)
 {
-	Load	   *load = arg;
+	Load *load = arg;
 
 	hc_list_view_append_slot(load->view, &load->list->item, slot, &load->buffer);
 }
 
 /* Replaces the view's items, and sets its total if they tell it. */
 void
-hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int limit, HcListView *view)
+hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int limit,
+				   HcListView *view)
 {
-	Load		load = {list, view};
+	Load load = {list, view};
 
 	initStringInfo(&load.buffer);
 	view->first = offset;
@@ -145,7 +152,7 @@ hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int lim
 static void
 receive_total(TupleTableSlot *slot, void *arg)
 {
-	bool		isnull;
+	bool isnull;
 
 	((Load *) arg)->view->total = DatumGetInt64(slot_getattr(slot, 1, &isnull));
 }
@@ -153,7 +160,7 @@ receive_total(TupleTableSlot *slot, void *arg)
 void
 hc_list_load_total(HcList *list, const HcArgument *filter, HcListView *view)
 {
-	Load		load = {list, view};
+	Load load = {list, view};
 
 	run(&load, filter, &list->select_total, select_total, 0, 0, receive_total);
 	view->complete |= view->first + view->count == view->total;

@@ -13,31 +13,31 @@ HcSlice
 hc_slice_of_page(int page, int per_page, bool with_total)
 {
 	if (page < 1 || per_page < 1)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s must be at least 1, not %d", page < 1 ? "page" : "per_page", page < 1 ? page : per_page));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must be at least 1, not %d", page < 1 ? "page" : "per_page",
+					   page < 1 ? page : per_page));
 	if (per_page > HC_MAX_BATCH)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("per_page of %d exceeds the limit of %d", per_page, HC_MAX_BATCH));
-	return (HcSlice) {(int64) (page - 1) * per_page, per_page, with_total};
+	return (HcSlice){(int64) (page - 1) * per_page, per_page, with_total};
 }
 
 /* The row table's key in one item. */
 void
 hc_page_argument(const HcPage *page, int position, const HcLayout *key, HcArgument *argument)
 {
-	Datum		values[HC_MAX_ITEM_COLUMNS];
-	bool		nulls[HC_MAX_ITEM_COLUMNS];
-	HcBytes		item = page->view.items[position];
+	Datum values[HC_MAX_ITEM_COLUMNS];
+	bool nulls[HC_MAX_ITEM_COLUMNS];
+	HcBytes item = page->view.items[position];
 
 	hc_unpack(page->item, item.data, item.len, values, nulls);
 	hc_argument_begin(argument);
 	for (int i = 0; i < key->count; i++)
 	{
-		int			column = page->key_positions[i];
+		int column = page->key_positions[i];
 
-		hc_argument_add(argument, key, values[column], nulls[column], page->item->columns[column].type);
+		hc_argument_add(argument, key, values[column], nulls[column],
+						page->item->columns[column].type);
 	}
 }
 
@@ -47,7 +47,7 @@ hc_page_keys(const HcPage *page, const HcLayout *key, HcKeys *keys)
 	hc_keys_begin(keys, page->view.count);
 	for (int i = 0; i < page->view.count; i++)
 	{
-		HcArgument	argument;
+		HcArgument argument;
 
 		hc_page_argument(page, i, key, &argument);
 		hc_keys_add(keys, key, &argument);
@@ -57,7 +57,7 @@ hc_page_keys(const HcPage *page, const HcLayout *key, HcKeys *keys)
 static void
 append_field(StringInfo out, const char *prefix, int64 value)
 {
-	char		digits[MAXINT8LEN + 1];
+	char digits[MAXINT8LEN + 1];
 
 	appendStringInfoString(out, prefix);
 	appendBinaryStringInfo(out, digits, pg_lltoa(value, digits));
@@ -76,7 +76,7 @@ hc_page_begin_json(const HcPage *page, StringInfo out)
 void
 hc_page_append_json(const HcPage *page, HcRead *rows, HcForm *form, StringInfo out)
 {
-	HcKeys		keys;
+	HcKeys keys;
 
 	hc_page_keys(page, &rows->table->key, &keys);
 	hc_page_begin_json(page, out);

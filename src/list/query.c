@@ -32,22 +32,22 @@
 
 typedef struct Request
 {
-	HcRead	   *rows;
-	HcQuery    *query;
+	HcRead *rows;
+	HcQuery *query;
 	ParamListInfo params;
-	HcRead	   *reads;			/* one for each of the query's tables */
-	HcName		name;
-	HcTick		changed;		/* the last change to any of them */
-	HcTick		horizon;
+	HcRead *reads; /* one for each of the query's tables */
+	HcName name;
+	HcTick changed; /* the last change to any of them */
+	HcTick horizon;
 } Request;
 
 /* Keeps a head of the result for the cache, and the slice for the caller. */
 typedef struct Collector
 {
 	const HcLayout *item;
-	HcListView	head;
-	HcPage	   *page;
-	int64		seen;
+	HcListView head;
+	HcPage *page;
+	int64 seen;
 	StringInfoData buffer;
 } Collector;
 
@@ -55,25 +55,27 @@ static void
 check_result(const HcLayout *result, const HcTable *table)
 {
 	if (result->count != table->key.count)
-		ereport(ERROR,
-				errcode(ERRCODE_DATATYPE_MISMATCH),
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("query of a list must return the primary key of table %s", table->name),
-				errdetail("The query returns %d columns and the primary key has %d.", result->count, table->key.count));
+				errdetail("The query returns %d columns and the primary key has %d.", result->count,
+						  table->key.count));
 	for (int i = 0; i < result->count; i++)
 		if (result->columns[i].type != table->key.columns[i].type &&
-			!OidIsValid(compatible_oper_opid(list_make1(makeString("=")), table->key.columns[i].type, result->columns[i].type, true)))
-			ereport(ERROR,
-					errcode(ERRCODE_DATATYPE_MISMATCH),
+			!OidIsValid(compatible_oper_opid(list_make1(makeString("=")),
+											 table->key.columns[i].type, result->columns[i].type,
+											 true)))
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 					errmsg("query of a list must return the primary key of table %s", table->name),
 					errdetail("Column %d of the query has type %s, and that of the key %s.", i + 1,
-							  format_type_be(result->columns[i].type), format_type_be(table->key.columns[i].type)));
+							  format_type_be(result->columns[i].type),
+							  format_type_be(table->key.columns[i].type)));
 }
 
 static void
 bind_and_name(Request *request, ArrayType *args)
 {
 	const char *text = request->query->text;
-	Oid			role = GetUserId();
+	Oid role = GetUserId();
 	StringInfoData key;
 
 	initStringInfo(&key);
@@ -81,33 +83,36 @@ bind_and_name(Request *request, ArrayType *args)
 	appendBinaryStringInfo(&key, text, pg_mbcliplen(text, (int) strlen(text), SHOWN_TEXT));
 	appendStringInfoChar(&key, '\0');
 
-	int			args_start = key.len;
+	int args_start = key.len;
 
 	request->params = hc_query_bind(request->query, args, &key);
 	if (key.len > HC_MAX_KEY_LEN)
 	{
-		uint64		digest = hc_variant_of(&key);
+		uint64 digest = hc_variant_of(&key);
 
 		key.len = args_start;
 		hc_append_value(&key, digest);
 	}
-	request->name = (HcName) {request->rows->slot, {key.data, key.len, hash_bytes((unsigned char *) key.data, key.len)}, request->query->variant};
+	request->name = (HcName){request->rows->slot,
+							 {key.data, key.len, hash_bytes((unsigned char *) key.data, key.len)},
+							 request->query->variant};
 }
 
 /* The start of the query, if the current user may know it. */
 char *
 hc_query_key_to_text(const HcKey *key)
 {
-	Oid			role;
+	Oid role;
 
 	memcpy(&role, key->data, sizeof(Oid));
-	return has_privs_of_role(GetUserId(), role) ? pstrdup(key->data + sizeof(Oid)) : "<insufficient privilege>";
+	return has_privs_of_role(GetUserId(), role) ? pstrdup(key->data + sizeof(Oid)) :
+												  "<insufficient privilege>";
 }
 
 static HcBypass
 admit(Request *request, const HcRead *definitions)
 {
-	int			count = list_length(request->query->tables);
+	int count = list_length(request->query->tables);
 
 	request->reads = palloc(count * sizeof(HcRead));
 	for (int i = 0; i < count; i++)
@@ -140,17 +145,18 @@ admit(Request *request, const HcRead *definitions)
 static bool
 is_cached(Request *request, int64 max_age, HcPage *page)
 {
-	bool		hit = false;
+	bool hit = false;
 
 	hc_store_enter();
-	HcEntry    *entry = hc_store_find(&request->name, HC_KIND_BIT(HC_QUERY));
+	HcEntry *entry = hc_store_find(&request->name, HC_KIND_BIT(HC_QUERY));
 
 	if (entry != NULL && entry->tick >= request->rows->floor && entry->tick <= request->horizon &&
 		!hc_entry_has_expired(entry))
 	{
 		hc_list_value_read(entry, request->rows, &page->slice, &page->view);
 		hit = hc_list_view_covers(&page->view, &page->slice) &&
-			(entry->tick >= request->changed || (max_age > 0 && GetCurrentTimestamp() - page->view.read_at <= max_age));
+			  (entry->tick >= request->changed ||
+			   (max_age > 0 && GetCurrentTimestamp() - page->view.read_at <= max_age));
 		hc_entry_touch(entry);
 	}
 	hc_store_leave();
@@ -160,7 +166,7 @@ is_cached(Request *request, int64 max_age, HcPage *page)
 static void
 collect(TupleTableSlot *slot, void *arg)
 {
-	Collector  *collector = arg;
+	Collector *collector = arg;
 	const HcSlice *slice = &collector->page->slice;
 
 	if (collector->seen < collector->head.wanted)
@@ -174,18 +180,20 @@ collect(TupleTableSlot *slot, void *arg)
 static HcListView
 run(Request *request, int wanted, HcPage *page)
 {
-	Collector	collector = {&request->query->result, {.wanted = wanted}, page};
-	int64		limit = page->slice.with_total ? 0 : Max(wanted, page->slice.offset + page->slice.limit);
+	Collector collector = {&request->query->result, {.wanted = wanted}, page};
+	int64 limit = page->slice.with_total ? 0 : Max(wanted, page->slice.offset + page->slice.limit);
 
 	for (int i = 0; i < list_length(request->query->tables); i++)
 		hc_read_lock_partitions(&request->reads[i]);
 	initStringInfo(&collector.buffer);
-	page->view = (HcListView) {.first = page->slice.offset};
+	page->view = (HcListView){.first = page->slice.offset};
 	hc_query_run(request->query, request->params, limit, collect, &collector);
 
-	page->view.total = collector.head.total = limit == 0 || collector.seen < limit ? collector.seen : HC_UNKNOWN_TOTAL;
+	page->view.total = collector.head.total =
+		limit == 0 || collector.seen < limit ? collector.seen : HC_UNKNOWN_TOTAL;
 	collector.head.complete = collector.head.count == collector.head.total;
-	collector.head.read_at = IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() : GetCurrentStatementStartTimestamp();
+	collector.head.read_at = IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() :
+														   GetCurrentStatementStartTimestamp();
 	return collector.head;
 }
 
@@ -193,15 +201,17 @@ run(Request *request, int wanted, HcPage *page)
 static void
 fill(const Request *request, const HcListView *head, int64 max_age)
 {
-	HcTick		tick = Min(request->changed, request->horizon);
+	HcTick tick = Min(request->changed, request->horizon);
 
 	if ((tick < request->changed && max_age == 0) || request->rows->snapshot != GetActiveSnapshot())
 		return;
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	HcEntry    *old = hc_store_find(&request->name, HC_KIND_BIT(HC_QUERY));
+	HcEntry *old = hc_store_find(&request->name, HC_KIND_BIT(HC_QUERY));
 
-	if (hc_store_floor(request->rows->slot) == request->rows->floor && (old == NULL || old->tick <= tick))
-		hc_list_value_create(&request->name, HC_QUERY, tick, head, hc_table_expiry(request->rows->table));
+	if (hc_store_floor(request->rows->slot) == request->rows->floor &&
+		(old == NULL || old->tick <= tick))
+		hc_list_value_create(&request->name, HC_QUERY, tick, head,
+							 hc_table_expiry(request->rows->table));
 	LWLockRelease(hc_lock);
 }
 
@@ -219,7 +229,9 @@ read_through(Request *request, int64 max_age, HcPage *page)
 	hc_count(request->rows->slot, HC_QUERY, HC_MISS, 1);
 
 	/* A total takes the whole result, so keeping more of it is nearly free. */
-	HcListView	head = run(request, hc_list_head_for(slice, slice->with_total ? 4 * SMALLEST_HEAD : SMALLEST_HEAD), page);
+	HcListView head =
+		run(request, hc_list_head_for(slice, slice->with_total ? 4 * SMALLEST_HEAD : SMALLEST_HEAD),
+			page);
 
 	fill(request, &head, max_age);
 }
@@ -227,15 +239,15 @@ read_through(Request *request, int64 max_age, HcPage *page)
 void
 hc_query_read(HcRead *rows, const char *text, ArrayType *args, int64 max_age, HcPage *page)
 {
-	HcRead		definitions = {0};
-	Request		request = {rows};
+	HcRead definitions = {0};
+	Request request = {rows};
 
 	if (rows->bypass == HC_BYPASS_NONE)
 		hc_read_open_definitions(&definitions);
 	request.query = hc_query_get(text, definitions.floor);
 	check_result(&request.query->result, rows->table);
 
-	HcBypass	bypass = admit(&request, &definitions);
+	HcBypass bypass = admit(&request, &definitions);
 
 	bind_and_name(&request, args);
 	if (bypass == HC_BYPASS_NONE)
@@ -247,10 +259,11 @@ hc_query_read(HcRead *rows, const char *text, ArrayType *args, int64 max_age, Hc
 	}
 	hc_list_view_cut(&page->view, &page->slice);
 
-	HcLayout   *item = palloc(sizeof(HcLayout));
-	Size		bytes = request.query->result.count * sizeof(HcColumn);
+	HcLayout *item = palloc(sizeof(HcLayout));
+	Size bytes = request.query->result.count * sizeof(HcColumn);
 
-	*item = (HcLayout) {request.query->result.count, true, memcpy(palloc(bytes), request.query->result.columns, bytes)};
+	*item = (HcLayout){request.query->result.count,
+					   memcpy(palloc(bytes), request.query->result.columns, bytes)};
 	page->item = item;
 	for (int i = 0; i < item->count; i++)
 		page->key_positions[i] = i;

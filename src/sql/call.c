@@ -21,15 +21,16 @@
 typedef struct Output
 {
 	Tuplestorestate *store;
-	TupleDesc	desc;			/* of the table */
-	TupleDesc	narrower;		/* of the statement, if columns were added since it began */
+	TupleDesc desc;		/* of the table */
+	TupleDesc narrower; /* of the statement, if columns were added since it began */
 } Output;
 
 Datum
 hc_required_arg(FunctionCallInfo fcinfo, int position, const char *name)
 {
 	if (unlikely(PG_ARGISNULL(position)))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be NULL", name));
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("%s must not be NULL", name));
 	return PG_GETARG_DATUM(position);
 }
 
@@ -46,11 +47,13 @@ hc_duration_arg(FunctionCallInfo fcinfo, int position, const char *name)
 	if (PG_ARGISNULL(position))
 		return -1;
 
-	Interval   *interval = PG_GETARG_INTERVAL_P(position);
-	double		duration = ((double) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY + (double) interval->time;
+	Interval *interval = PG_GETARG_INTERVAL_P(position);
+	double duration = ((double) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY +
+					  (double) interval->time;
 
 	if (duration < 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s must not be negative", name));
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must not be negative", name));
 	return (int64) Min(duration, (double) HC_MAX_TTL);
 }
 
@@ -65,7 +68,8 @@ void
 hc_key_arg(FunctionCallInfo fcinfo, int position, const HcTable *table, HcKeys *key)
 {
 	hc_table_require_key(table);
-	hc_keys_from_value(key, &table->key, PG_GETARG_DATUM(position), PG_ARGISNULL(position), get_fn_expr_argtype(fcinfo->flinfo, position));
+	hc_keys_from_value(key, &table->key, PG_GETARG_DATUM(position), PG_ARGISNULL(position),
+					   get_fn_expr_argtype(fcinfo->flinfo, position));
 }
 
 void
@@ -79,18 +83,18 @@ hc_keys_arg(FunctionCallInfo fcinfo, int position, const HcTable *table, HcKeys 
 static void
 check_columns(const HcTable *table, TupleDesc expected)
 {
-	bool		same = expected->natts <= table->desc->natts;
+	bool same = expected->natts <= table->desc->natts;
 
 	for (int i = 0; same && i < expected->natts; i++)
 	{
 		Form_pg_attribute ours = TupleDescAttr(table->desc, i);
 		Form_pg_attribute theirs = TupleDescAttr(expected, i);
 
-		same = ours->atttypid == theirs->atttypid && ours->attlen == theirs->attlen && ours->attalign == theirs->attalign;
+		same = ours->atttypid == theirs->atttypid && ours->attlen == theirs->attlen &&
+			   ours->attalign == theirs->attalign;
 	}
 	if (unlikely(!same))
-		ereport(ERROR,
-				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("columns of table %s changed after this statement began", table->name),
 				errhint("Run the statement again."));
 }
@@ -98,22 +102,25 @@ check_columns(const HcTable *table, TupleDesc expected)
 static void
 store_rows(const HcRow *rows, int count, void *arg)
 {
-	Output	   *result = arg;
+	Output *result = arg;
 
 	for (int i = 0; i < count; i++)
-		for (const HcRow *row = &rows[i]; row != NULL && row->state == HC_ROW_READY; row = row->more)
+		for (const HcRow *row = &rows[i]; row != NULL && row->state == HC_ROW_READY;
+			 row = row->more)
 			if (likely(result->narrower == NULL))
 			{
-				/* A tuplestore reads nothing of a heap tuple but the part that is its minimal tuple. */
-				HeapTupleData tuple = {.t_len = row->value.len + MINIMAL_TUPLE_OFFSET,
-				.t_data = (HeapTupleHeader) (row->value.data - MINIMAL_TUPLE_OFFSET)};
+				/* A tuplestore reads nothing of a heap tuple but the part that is its minimal
+				 * tuple. */
+				HeapTupleData tuple = {
+					.t_len = row->value.len + MINIMAL_TUPLE_OFFSET,
+					.t_data = (HeapTupleHeader) (row->value.data - MINIMAL_TUPLE_OFFSET)};
 
 				tuplestore_puttuple(result->store, &tuple);
 			}
 			else
 			{
-				Datum		values[MaxHeapAttributeNumber];
-				bool		nulls[MaxHeapAttributeNumber];
+				Datum values[MaxHeapAttributeNumber];
+				bool nulls[MaxHeapAttributeNumber];
 
 				hc_tuple_deform(result->desc, row->value, values, nulls);
 				tuplestore_putvalues(result->store, result->narrower, values, nulls);
@@ -125,14 +132,16 @@ Datum
 hc_return_rows(FunctionCallInfo fcinfo, HcRead *read, const HcKeys *keys)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	HcForm		form = hc_form_of_tuples(read->table);
+	HcForm form = hc_form_of_tuples(read->table);
 
-	if (set == NULL || !IsA(set, ReturnSetInfo) || !(set->allowedModes & SFRM_Materialize) || set->expectedDesc == NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("set-valued function called in context that cannot accept a set"));
+	if (set == NULL || !IsA(set, ReturnSetInfo) || !(set->allowedModes & SFRM_Materialize) ||
+		set->expectedDesc == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("set-valued function called in context that cannot accept a set"));
 	check_columns(read->table, set->expectedDesc);
 
 	MemoryContext caller = MemoryContextSwitchTo(set->econtext->ecxt_per_query_memory);
-	Output		result = {
+	Output result = {
 		tuplestore_begin_heap(set->allowedModes & SFRM_Materialize_Random, false, work_mem),
 		read->table->desc,
 		set->expectedDesc->natts < read->table->desc->natts ? set->expectedDesc : NULL,
@@ -165,12 +174,14 @@ void
 hc_require_owner(Oid relid)
 {
 	if (!hc_table_ownercheck(relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)), get_rel_name(relid));
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
 }
 
 void
 hc_require_superuser(const char *action)
 {
 	if (!superuser())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE), errmsg("must be superuser to %s", action));
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to %s", action));
 }

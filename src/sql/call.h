@@ -12,7 +12,7 @@
 extern Datum hc_required_arg(FunctionCallInfo fcinfo, int position, const char *name);
 extern ArrayType *hc_optional_array_arg(FunctionCallInfo fcinfo, int position);
 extern int64 hc_duration_arg(FunctionCallInfo fcinfo, int position, const char *name);
-extern Oid	hc_rowtype_arg(FunctionCallInfo fcinfo);
+extern Oid hc_rowtype_arg(FunctionCallInfo fcinfo);
 extern void hc_key_arg(FunctionCallInfo fcinfo, int position, const HcTable *table, HcKeys *key);
 extern void hc_keys_arg(FunctionCallInfo fcinfo, int position, const HcTable *table, HcKeys *keys);
 

@@ -34,13 +34,13 @@ hotcache_sync(PG_FUNCTION_ARGS)
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 
 	if (!CALLED_AS_TRIGGER(fcinfo))
-		ereport(ERROR,
-				errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("hotcache.sync() can be called only as a trigger"));
 	if (!TRIGGER_FIRED_FOR_ROW(trigger->tg_event))
 		return PointerGetDatum(NULL);
 	if (!TRIGGER_FIRED_AFTER(trigger->tg_event))
-		return PointerGetDatum(TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple : trigger->tg_trigtuple);
+		return PointerGetDatum(TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple :
+																			trigger->tg_trigtuple);
 	if (hc_preloaded && trigger->tg_relation->rd_rel->relkind == RELKIND_RELATION)
 		hc_commit_note_row(trigger);
 	return PointerGetDatum(NULL);
@@ -49,7 +49,7 @@ hotcache_sync(PG_FUNCTION_ARGS)
 static HcTable *
 owned_table_arg(FunctionCallInfo fcinfo)
 {
-	Oid			relid = DatumGetObjectId(hc_required_arg(fcinfo, 0, "tbl"));
+	Oid relid = DatumGetObjectId(hc_required_arg(fcinfo, 0, "tbl"));
 
 	hc_require_owner(relid);
 	LockRelationOid(relid, AccessShareLock);
@@ -59,16 +59,16 @@ owned_table_arg(FunctionCallInfo fcinfo)
 Datum
 hotcache_watch(PG_FUNCTION_ARGS)
 {
-	HcTable    *table = owned_table_arg(fcinfo);
-	int64		ttl = hc_duration_arg(fcinfo, 1, "ttl");
+	HcTable *table = owned_table_arg(fcinfo);
+	int64 ttl = hc_duration_arg(fcinfo, 1, "ttl");
 
 	if (ttl == 0)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("ttl must be more than zero"),
 				errhint("Leave it out for entries that do not expire."));
 	hc_table_require_key(table);
-	hc_watch_attach(table->relid, Max(ttl, 0), DatumGetBool(hc_required_arg(fcinfo, 2, "replicate")));
+	hc_watch_attach(table->relid, Max(ttl, 0),
+					DatumGetBool(hc_required_arg(fcinfo, 2, "replicate")));
 	PG_RETURN_VOID();
 }
 
@@ -82,20 +82,20 @@ hotcache_unwatch(PG_FUNCTION_ARGS)
 Datum
 hotcache_evict(PG_FUNCTION_ARGS)
 {
-	HcTable    *table = owned_table_arg(fcinfo);
-	HcKeys		key;
+	HcTable *table = owned_table_arg(fcinfo);
+	HcKeys key;
 
 	hc_key_arg(fcinfo, 1, table, &key);
 	if (key.foreign != NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_DATATYPE_MISMATCH),
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("key does not have the type of the primary key"),
 				errhint("Cast it, or pass it as text."));
 	if (!hc_preloaded || key.count == 0)
 		PG_RETURN_VOID();
 
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	hc_store_remove_row(hc_slot_find(MyDatabaseId, table->relid), key.keys[0].hash, PG_UINT64_MAX, HC_EVICTED_ON_REQUEST);
+	hc_store_remove_row(hc_slot_find(MyDatabaseId, table->relid), key.keys[0].hash, PG_UINT64_MAX,
+						HC_EVICTED_ON_REQUEST);
 	LWLockRelease(hc_lock);
 	PG_RETURN_VOID();
 }
@@ -103,7 +103,7 @@ hotcache_evict(PG_FUNCTION_ARGS)
 Datum
 hotcache_flush(PG_FUNCTION_ARGS)
 {
-	Oid			relid = PG_ARGISNULL(0) ? InvalidOid : owned_table_arg(fcinfo)->relid;
+	Oid relid = PG_ARGISNULL(0) ? InvalidOid : owned_table_arg(fcinfo)->relid;
 
 	if (!OidIsValid(relid))
 		hc_require_superuser("flush the whole cache");

@@ -27,8 +27,8 @@ static post_parse_analyze_hook_type next_hook;
 static Oid
 table_returned_by(const FuncExpr *call)
 {
-	if (!call->funcretset || call->funcid < FirstNormalObjectId || call->funcresulttype < FirstNormalObjectId ||
-		hc_function_symbol(call->funcid) == NULL)
+	if (!call->funcretset || call->funcid < FirstNormalObjectId ||
+		call->funcresulttype < FirstNormalObjectId || hc_function_symbol(call->funcid) == NULL)
 		return InvalidOid;
 	return get_typ_typrelid(call->funcresulttype);
 }
@@ -36,11 +36,12 @@ table_returned_by(const FuncExpr *call)
 static void
 depend_on(Query *query, Oid relid)
 {
-	Relation	relation = try_relation_open(relid, AccessShareLock);
+	Relation relation = try_relation_open(relid, AccessShareLock);
 
 	if (relation == NULL)
 		return;
-	if (relation->rd_rel->relkind == RELKIND_RELATION || relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+	if (relation->rd_rel->relkind == RELKIND_RELATION ||
+		relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
 	{
 		ParseState *pstate = make_parsestate(NULL);
 
@@ -56,10 +57,11 @@ depend_on(Query *query, Oid relid)
 static bool
 may_call_function(const Query *query)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, query->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_FUNCTION || lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_FUNCTION ||
+			lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
 			return true;
 	return query->hasSubLinks || query->hasTargetSRFs || query->cteList != NIL;
 }
@@ -71,8 +73,8 @@ find_calls(Node *node, List **relids)
 		return false;
 	if (IsA(node, Query))
 	{
-		List	   *own = NIL;
-		ListCell   *cell;
+		List *own = NIL;
+		ListCell *cell;
 
 		if (may_call_function((Query *) node))
 			query_tree_walker((Query *) node, find_calls, &own, QTW_IGNORE_JOINALIASES);
@@ -81,7 +83,7 @@ find_calls(Node *node, List **relids)
 		return false;
 	}
 
-	Oid			relid = IsA(node, FuncExpr) ? table_returned_by((FuncExpr *) node) : InvalidOid;
+	Oid relid = IsA(node, FuncExpr) ? table_returned_by((FuncExpr *) node) : InvalidOid;
 
 	if (OidIsValid(relid))
 		*relids = list_append_unique_oid(*relids, relid);
@@ -93,7 +95,10 @@ statement_analyzed(ParseState *pstate, Query *query, JumbleState *jumble)
 {
 	if (next_hook != NULL)
 		next_hook(pstate, query, jumble);
-	find_calls((Node *) query, NULL);
+
+	List *none = NIL;
+
+	find_calls((Node *) query, &none);
 }
 
 void

@@ -28,22 +28,22 @@ PG_FUNCTION_INFO_V1(hotcache_verify);
 typedef struct Inspection
 {
 	ReturnSetInfo *set;
-	HcRead	  **reads;			/* by slot; NULL for a table that is left out */
+	HcRead **reads; /* by slot; NULL for a table that is left out */
 } Inspection;
 
 /* A table that is locked against reads is left out, unless it was asked for by name. */
 static void
 include_table(Inspection *inspection, Oid relid, bool named)
 {
-	HcRead	   *read = palloc(sizeof(HcRead));
+	HcRead *read = palloc(sizeof(HcRead));
 
-	if (!named && (hc_slot_find(MyDatabaseId, relid) == HC_NO_SLOT || !ConditionalLockRelationOid(relid, AccessShareLock) ||
-				   get_rel_name(relid) == NULL))
+	if (!named &&
+		(hc_slot_find(MyDatabaseId, relid) == HC_NO_SLOT ||
+		 !ConditionalLockRelationOid(relid, AccessShareLock) || get_rel_name(relid) == NULL))
 		return;
 	hc_read_open_for_inspection(read, relid);
 	if (named && read->bypass == HC_BYPASS_PRIVILEGES)
-		ereport(ERROR,
-				errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to verify table %s", read->table->name),
 				errdetail("Only a role that may read every row and column can."));
 	if (read->bypass == HC_BYPASS_NONE)
@@ -53,10 +53,11 @@ include_table(Inspection *inspection, Oid relid, bool named)
 static bool
 is_included(HcEntry *entry, void *arg)
 {
-	HcRead	   *read = ((Inspection *) arg)->reads[entry->owner];
+	HcRead *read = ((Inspection *) arg)->reads[entry->owner];
 
-	return read != NULL && hc_store_floor(entry->owner) == read->floor && !hc_entry_has_expired(entry) &&
-		(hc_entry_kind(entry) != HC_LIST || hc_list_entry_is_current(entry));
+	return read != NULL && hc_store_floor(entry->owner) == read->floor &&
+		   !hc_entry_has_expired(entry) &&
+		   (hc_entry_kind(entry) != HC_LIST || hc_list_entry_is_current(entry));
 }
 
 static void
@@ -66,8 +67,9 @@ inspect(FunctionCallInfo fcinfo, Oid only, HcEntryVisitor visit)
 	if (!hc_preloaded)
 		return;
 
-	Inspection	inspection = {(ReturnSetInfo *) fcinfo->resultinfo, palloc0(hc_slot_count() * sizeof(HcRead *))};
-	ListCell   *cell;
+	Inspection inspection = {(ReturnSetInfo *) fcinfo->resultinfo,
+							 palloc0(hc_slot_count() * sizeof(HcRead *))};
+	ListCell *cell;
 
 	foreach(cell, OidIsValid(only) ? list_make1_oid(only) : hc_watched_tables())
 		include_table(&inspection, lfirst_oid(cell), OidIsValid(only));
@@ -77,8 +79,8 @@ inspect(FunctionCallInfo fcinfo, Oid only, HcEntryVisitor visit)
 static char *
 key_to_text(HcTable *table, HcEntry *entry)
 {
-	HcKey		key = hc_entry_name(entry).key;
-	Datum		values[INDEX_MAX_KEYS];
+	HcKey key = hc_entry_name(entry).key;
+	Datum values[INDEX_MAX_KEYS];
 
 	if (hc_entry_kind(entry) == HC_LIST)
 		return hc_list_key_to_text(table, &key);
@@ -93,17 +95,20 @@ static void
 show_entry(HcEntry *entry, void *arg)
 {
 	Inspection *inspection = arg;
-	HcTable    *table = inspection->reads[entry->owner]->table;
-	char	   *key = key_to_text(table, entry);
+	HcTable *table = inspection->reads[entry->owner]->table;
+	char *key = key_to_text(table, entry);
 
 	if (key == NULL)
 		return;
 
-	Datum		values[] = {
-		ObjectIdGetDatum(table->relid), CStringGetTextDatum(hc_kind_names[hc_entry_kind(entry)]), CStringGetTextDatum(key),
-		Int32GetDatum(entry->heat), Int32GetDatum((int32) hc_entry_size(entry)),
+	Datum values[] = {
+		ObjectIdGetDatum(table->relid),
+		CStringGetTextDatum(hc_kind_names[hc_entry_kind(entry)]),
+		CStringGetTextDatum(key),
+		Int32GetDatum(entry->heat),
+		Int32GetDatum((int32) hc_entry_size(entry)),
 	};
-	bool		nulls[lengthof(values)] = {0};
+	bool nulls[lengthof(values)] = {0};
 
 	tuplestore_putvalues(inspection->set->setResult, inspection->set->setDesc, values, nulls);
 }

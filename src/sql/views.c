@@ -27,17 +27,13 @@ PG_FUNCTION_INFO_V1(hotcache_stats);
 
 typedef struct Totals
 {
-	HcUsage		usage;
-	HcCounters	counters;
+	HcUsage usage;
+	HcCounters counters;
 } Totals;
 
 const char *const hc_kind_names[HC_NUM_KINDS] = {
-	[HC_ROW] = "row",
-	[HC_JSON] = "json",
-	[HC_ABSENT] = "absent",
-	[HC_COMPUTED] = "computed",
-	[HC_LIST] = "list",
-	[HC_QUERY] = "query",
+	[HC_ROW] = "row",			[HC_JSON] = "json", [HC_ABSENT] = "absent",
+	[HC_COMPUTED] = "computed", [HC_LIST] = "list", [HC_QUERY] = "query",
 };
 
 static const char *const event_names[HC_NUM_EVENTS][2] = {
@@ -69,7 +65,7 @@ static const char *const bypass_names[HC_NUM_BYPASSES] = {
 static void
 add_slot(Totals *totals, int slot)
 {
-	HcUsage		usage = hc_store_usage(slot);
+	HcUsage usage = hc_store_usage(slot);
 
 	totals->usage.entries += usage.entries;
 	totals->usage.bytes += usage.bytes;
@@ -79,8 +75,8 @@ add_slot(Totals *totals, int slot)
 static Totals
 totals_of(Oid relid)
 {
-	Totals		totals = {0};
-	int			slot = hc_preloaded ? hc_slot_find(MyDatabaseId, relid) : HC_NO_SLOT;
+	Totals totals = {0};
+	int slot = hc_preloaded ? hc_slot_find(MyDatabaseId, relid) : HC_NO_SLOT;
 
 	if (slot != HC_NO_SLOT)
 		add_slot(&totals, slot);
@@ -90,7 +86,7 @@ totals_of(Oid relid)
 static Datum
 sum_events(const Totals *totals, HcEvent first, HcEvent last)
 {
-	uint64		sum = 0;
+	uint64 sum = 0;
 
 	for (int kind = 0; kind < HC_NUM_KINDS; kind++)
 		for (int event = first; event <= last; event++)
@@ -101,7 +97,7 @@ sum_events(const Totals *totals, HcEvent first, HcEvent last)
 static Datum
 sum_bypasses(const Totals *totals)
 {
-	uint64		sum = 0;
+	uint64 sum = 0;
 
 	for (int reason = 0; reason < HC_NUM_BYPASSES; reason++)
 		sum += totals->counters.bypasses[reason];
@@ -115,9 +111,10 @@ bypass_reason(Oid relid)
 	if (!ConditionalLockRelationOid(relid, AccessShareLock))
 		return "another transaction has locked the table against reads";
 
-	char		kind = get_rel_relkind(relid);
+	char kind = get_rel_relkind(relid);
 	const char *reason = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ?
-		hc_table_obstacle(hc_table_get(relid)) : "it is not a table";
+							 hc_table_obstacle(hc_table_get(relid)) :
+							 "it is not a table";
 
 	UnlockRelationOid(relid, AccessShareLock);
 	if (reason != NULL)
@@ -127,7 +124,8 @@ bypass_reason(Oid relid)
 		return "a prepared transaction has changed the table; commit it or roll it back";
 	if (!hc_barrier_admits(GetActiveSnapshot()))
 		return "a transaction that was open when the server started or was promoted has not ended; see pg_prepared_xacts";
-	if (hc_slot_find(MyDatabaseId, relid) == HC_NO_SLOT && !hc_slot_is_available(MyDatabaseId, relid))
+	if (hc_slot_find(MyDatabaseId, relid) == HC_NO_SLOT &&
+		!hc_slot_is_available(MyDatabaseId, relid))
 		return "too many tables are cached; increase hotcache.size";
 	return NULL;
 }
@@ -136,23 +134,29 @@ Datum
 hotcache_tables(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	ListCell   *cell;
+	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, hc_watched_tables())
 	{
-		Oid			relid = lfirst_oid(cell);
+		Oid relid = lfirst_oid(cell);
 		const char *reason = bypass_reason(relid);
-		HcWatch		watch = hc_watch_inspect(relid);
-		Totals		totals = totals_of(relid);
-		Interval	ttl = {.time = watch.ttl};
-		Datum		values[] = {
-			ObjectIdGetDatum(relid), CStringGetTextDatum(reason ? "bypassed" : "caching"), CStringGetTextDatum(reason ? reason : ""),
-			UInt64GetDatum(totals.usage.entries), UInt64GetDatum(totals.usage.bytes),
-			sum_events(&totals, HC_HIT, HC_HIT), sum_events(&totals, HC_MISS, HC_MISS), sum_bypasses(&totals),
-			IntervalPGetDatum(&ttl), BoolGetDatum(watch.replicate),
+		HcWatch watch = hc_watch_inspect(relid);
+		Totals totals = totals_of(relid);
+		Interval ttl = {.time = watch.ttl};
+		Datum values[] = {
+			ObjectIdGetDatum(relid),
+			CStringGetTextDatum(reason ? "bypassed" : "caching"),
+			CStringGetTextDatum(reason ? reason : ""),
+			UInt64GetDatum(totals.usage.entries),
+			UInt64GetDatum(totals.usage.bytes),
+			sum_events(&totals, HC_HIT, HC_HIT),
+			sum_events(&totals, HC_MISS, HC_MISS),
+			sum_bypasses(&totals),
+			IntervalPGetDatum(&ttl),
+			BoolGetDatum(watch.replicate),
 		};
-		bool		nulls[lengthof(values)] = {[2] = reason == NULL, [8] = watch.ttl == 0};
+		bool nulls[lengthof(values)] = {[2] = reason == NULL, [8] = watch.ttl == 0};
 
 		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 	}
@@ -160,16 +164,18 @@ hotcache_tables(PG_FUNCTION_ARGS)
 }
 
 static void
-put_counter(ReturnSetInfo *set, Oid relid, const char *kind, const char *counter, const char *cause, uint64 value)
+put_counter(ReturnSetInfo *set, Oid relid, const char *kind, const char *counter, const char *cause,
+			uint64 value)
 {
 	if (value == 0)
 		return;
 
-	Datum		values[] = {
-		ObjectIdGetDatum(relid), CStringGetTextDatum(kind ? kind : ""), CStringGetTextDatum(counter),
-		CStringGetTextDatum(cause ? cause : ""), UInt64GetDatum(value),
+	Datum values[] = {
+		ObjectIdGetDatum(relid),	  CStringGetTextDatum(kind ? kind : ""),
+		CStringGetTextDatum(counter), CStringGetTextDatum(cause ? cause : ""),
+		UInt64GetDatum(value),
 	};
-	bool		nulls[lengthof(values)] = {[1] = kind == NULL, [3] = cause == NULL};
+	bool nulls[lengthof(values)] = {[1] = kind == NULL, [3] = cause == NULL};
 
 	tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
 }
@@ -178,19 +184,21 @@ Datum
 hotcache_counters(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	ListCell   *cell;
+	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, hc_watched_tables())
 	{
-		Oid			relid = lfirst_oid(cell);
-		Totals		totals = totals_of(relid);
+		Oid relid = lfirst_oid(cell);
+		Totals totals = totals_of(relid);
 
 		for (int kind = 0; kind < HC_NUM_KINDS; kind++)
 			for (int event = 0; event < HC_NUM_EVENTS; event++)
-				put_counter(set, relid, hc_kind_names[kind], event_names[event][0], event_names[event][1], totals.counters.events[kind][event]);
+				put_counter(set, relid, hc_kind_names[kind], event_names[event][0],
+							event_names[event][1], totals.counters.events[kind][event]);
 		for (int reason = 0; reason < HC_NUM_BYPASSES; reason++)
-			put_counter(set, relid, NULL, "bypasses", bypass_names[reason], totals.counters.bypasses[reason]);
+			put_counter(set, relid, NULL, "bypasses", bypass_names[reason],
+						totals.counters.bypasses[reason]);
 	}
 	return (Datum) 0;
 }
@@ -198,10 +206,10 @@ hotcache_counters(PG_FUNCTION_ARGS)
 Datum
 hotcache_stats(PG_FUNCTION_ARGS)
 {
-	Totals		totals = {0};
+	Totals totals = {0};
 	HcWorkerStatus worker = {0};
-	uint64		ghost_hits = 0;
-	TupleDesc	desc;
+	uint64 ghost_hits = 0;
+	TupleDesc desc;
 
 	if (hc_preloaded)
 	{
@@ -211,14 +219,20 @@ hotcache_stats(PG_FUNCTION_ARGS)
 		ghost_hits = hc_ghost_hits();
 	}
 
-	Datum		values[] = {
-		sum_events(&totals, HC_HIT, HC_HIT), sum_events(&totals, HC_MISS, HC_MISS), sum_bypasses(&totals),
-		sum_events(&totals, HC_EVICTED_FOR_ROOM, HC_EVICTED_ON_REQUEST), UInt64GetDatum(totals.usage.entries),
-		UInt64GetDatum(totals.usage.bytes), UInt64GetDatum(hc_preloaded ? hc_region_total() : 0),
-		Int32GetDatum(worker.pid), TimestampTzGetDatum(worker.last_refresh),
-		sum_events(&totals, HC_INVALIDATED, HC_INVALIDATED), UInt64GetDatum(DatumGetUInt64(sum_events(&totals, HC_HIT, HC_HIT)) + ghost_hits),
+	Datum values[] = {
+		sum_events(&totals, HC_HIT, HC_HIT),
+		sum_events(&totals, HC_MISS, HC_MISS),
+		sum_bypasses(&totals),
+		sum_events(&totals, HC_EVICTED_FOR_ROOM, HC_EVICTED_ON_REQUEST),
+		UInt64GetDatum(totals.usage.entries),
+		UInt64GetDatum(totals.usage.bytes),
+		UInt64GetDatum(hc_preloaded ? hc_region_total() : 0),
+		Int32GetDatum(worker.pid),
+		TimestampTzGetDatum(worker.last_refresh),
+		sum_events(&totals, HC_INVALIDATED, HC_INVALIDATED),
+		UInt64GetDatum(DatumGetUInt64(sum_events(&totals, HC_HIT, HC_HIT)) + ghost_hits),
 	};
-	bool		nulls[lengthof(values)] = {[7] = worker.pid == 0, [8] = worker.last_refresh == 0};
+	bool nulls[lengthof(values)] = {[7] = worker.pid == 0, [8] = worker.last_refresh == 0};
 
 	get_call_result_type(fcinfo, NULL, &desc);
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));

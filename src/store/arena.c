@@ -29,23 +29,23 @@
 /* Positions count bytes since start-up: reusable <= retiring <= tail <= head. */
 typedef struct Ring
 {
-	Size		offset;			/* in Arena.memory */
-	Size		size;
-	uint64		head;			/* where the next entry goes */
-	uint64		tail;			/* the oldest entry */
-	uint64		retiring;		/* reusable up to here once retiring_epoch passes */
-	uint64		retiring_epoch;
-	uint64		reusable;		/* no reader is left before this */
-	Size		largest[2];		/* entry of this lap, and of the last */
+	Size offset; /* in Arena.memory */
+	Size size;
+	uint64 head;	 /* where the next entry goes */
+	uint64 tail;	 /* the oldest entry */
+	uint64 retiring; /* reusable up to here once retiring_epoch passes */
+	uint64 retiring_epoch;
+	uint64 reusable; /* no reader is left before this */
+	Size largest[2]; /* entry of this lap, and of the last */
 } Ring;
 
 typedef struct Arena
 {
-	Ring		probation;
-	Ring		main;
-	Latch	   *keeper;			/* of the process that keeps space ready */
-	bool		keeper_woken;
-	char		memory[FLEXIBLE_ARRAY_MEMBER] pg_attribute_aligned(64);
+	Ring probation;
+	Ring main;
+	Latch *keeper; /* of the process that keeps space ready */
+	bool keeper_woken;
+	char memory[FLEXIBLE_ARRAY_MEMBER] pg_attribute_aligned(64);
 } Arena;
 
 static Arena *arena;
@@ -57,8 +57,8 @@ static bool make_room(Ring *ring, Size size, int *moves);
 static void
 attach(void *memory, bool fresh)
 {
-	Size		usable = arena_size - offsetof(Arena, memory);
-	Size		probation = TYPEALIGN_DOWN(8, usable / 10);
+	Size usable = arena_size - offsetof(Arena, memory);
+	Size probation = TYPEALIGN_DOWN(8, usable / 10);
 
 	arena = memory;
 	main_start = arena->memory + probation;
@@ -99,7 +99,7 @@ left_in_lap(const Ring *ring, uint64 position)
 static bool
 has_room(const Ring *ring, uint64 start, Size size, Size spare)
 {
-	Size		left = left_in_lap(ring, ring->head);
+	Size left = left_in_lap(ring, ring->head);
 
 	return ring->head - start + (size > left ? left : 0) + size + spare <= ring->size;
 }
@@ -108,7 +108,7 @@ has_room(const Ring *ring, uint64 start, Size size, Size spare)
 static Size
 slack(const Ring *ring)
 {
-	Size		largest = Max(ring->largest[0], ring->largest[1]);
+	Size largest = Max(ring->largest[0], ring->largest[1]);
 
 	return Min(Max(arena_size / 2048, 2 * largest), ring->size / 16) + 4096;
 }
@@ -137,7 +137,7 @@ reclaim(Ring *ring)
 static HcEntry *
 take(Ring *ring, Size size)
 {
-	Size		left = left_in_lap(ring, ring->head);
+	Size left = left_in_lap(ring, ring->head);
 
 	if (!has_room(ring, ring->reusable, size, slack(ring) / 2))
 		reclaim(ring);
@@ -176,23 +176,23 @@ deserves_main(const HcEntry *entry, Size size, int moves)
 {
 	if (hc_arena_in_main(entry))
 		return moves > 0 && (entry->credit > 0 || main_has_holes()) &&
-			has_room(&arena->main, arena->main.tail, size, 0);
+			   has_room(&arena->main, arena->main.tail, size, 0);
 
 	/* Memory that nobody else wants is better spent on an unproven entry than left empty. */
 	return entry->credit > 0 || main_has_holes() ||
-		has_room(&arena->main, arena->main.tail, size, slack(&arena->main) + cushion());
+		   has_room(&arena->main, arena->main.tail, size, slack(&arena->main) + cushion());
 }
 
 /* Copies the entry to the front of the main ring; false if readers hold that memory. */
 static bool
 move_to_main(HcEntry *entry, Size size, int *moves)
 {
-	bool		promoted = !hc_arena_in_main(entry);
+	bool promoted = !hc_arena_in_main(entry);
 
 	if (promoted && !make_room(&arena->main, size, moves))
 		return false;
 
-	HcEntry    *copy = take(&arena->main, size);
+	HcEntry *copy = take(&arena->main, size);
 
 	if (copy == NULL)
 		return false;
@@ -209,8 +209,8 @@ move_to_main(HcEntry *entry, Size size, int *moves)
 static bool
 retire_oldest(Ring *ring, int *moves)
 {
-	HcEntry    *entry = entry_at(ring, ring->tail);
-	Size		left = left_in_lap(ring, ring->tail);
+	HcEntry *entry = entry_at(ring, ring->tail);
+	Size left = left_in_lap(ring, ring->tail);
 
 	if (left < sizeof(HcEntry) || (entry->flags & HC_ENTRY_PADDING))
 	{
@@ -218,7 +218,7 @@ retire_oldest(Ring *ring, int *moves)
 		return true;
 	}
 
-	Size		size = hc_entry_size(entry);
+	Size size = hc_entry_size(entry);
 
 	if (entry->flags & HC_ENTRY_LINKED)
 	{
@@ -255,8 +255,8 @@ needs_keeper(const Ring *ring, Size wanted)
 HcEntry *
 hc_arena_allocate(Size size, bool proven)
 {
-	Ring	   *ring = proven || size > arena->probation.size / 8 ? &arena->main : &arena->probation;
-	int			moves = MOVES_PER_HOLD;
+	Ring *ring = proven || size > arena->probation.size / 8 ? &arena->main : &arena->probation;
+	int moves = MOVES_PER_HOLD;
 
 	hc_assert_locked();
 	if (arena->keeper != NULL && !arena->keeper_woken && needs_keeper(ring, cushion() / 4))
@@ -271,12 +271,12 @@ hc_arena_allocate(Size size, bool proven)
 bool
 hc_arena_keep_ready(void)
 {
-	int			moves = MOVES_PER_HOLD;
+	int moves = MOVES_PER_HOLD;
 
 	hc_assert_locked();
 	for (int steps = 0; steps < MOVES_PER_HOLD / 8 && moves > MOVES_PER_HOLD / 2; steps++)
 	{
-		Ring	   *ring = needs_keeper(&arena->main, cushion()) ? &arena->main : &arena->probation;
+		Ring *ring = needs_keeper(&arena->main, cushion()) ? &arena->main : &arena->probation;
 
 		if (!needs_keeper(ring, cushion()) || !retire_oldest(ring, &moves))
 		{

@@ -21,14 +21,14 @@
 #define PUBLISH_INTERVAL_US 10000
 
 static pg_atomic_uint64 *counters;
-static int	counter_count;
+static int counter_count;
 
 /* Unpublished counts, direct-mapped by counter number. */
 static struct
 {
-	int			counter;
-	uint64		times;
-}			pending[64];
+	int counter;
+	uint64 times;
+} pending[64];
 static uint64 pending_mask;
 
 static void
@@ -57,7 +57,7 @@ publish_cell(int cell)
 static void
 count(int counter, uint64 times)
 {
-	int			cell = counter % (int) lengthof(pending);
+	int cell = counter % (int) lengthof(pending);
 
 	if (times == 0)
 		return;
@@ -114,7 +114,7 @@ hc_counters_publish_if_due(TimestampTz now)
 void
 hc_counters_add_to(HcCounters *sum, int owner)
 {
-	uint64	   *sums = (uint64 *) sum;
+	uint64 *sums = (uint64 *) sum;
 
 	hc_counters_publish();
 	for (int i = 0; i < PER_OWNER; i++)
@@ -127,7 +127,8 @@ hc_counters_disown(int owner)
 {
 	hc_counters_publish();
 	for (int i = 0; i < PER_OWNER; i++)
-		pg_atomic_fetch_add_u64(&counters[i], (int64) pg_atomic_exchange_u64(&counters[owner * PER_OWNER + i], 0));
+		pg_atomic_fetch_add_u64(
+			&counters[i], (int64) pg_atomic_exchange_u64(&counters[owner * PER_OWNER + i], 0));
 }
 
 void

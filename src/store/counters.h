@@ -24,8 +24,8 @@ typedef enum HcEvent
 
 typedef struct HcCounters
 {
-	uint64		events[HC_NUM_KINDS][HC_NUM_EVENTS];
-	uint64		bypasses[HC_NUM_BYPASSES];
+	uint64 events[HC_NUM_KINDS][HC_NUM_EVENTS];
+	uint64 bypasses[HC_NUM_BYPASSES];
 } HcCounters;
 
 extern void hc_counters_request(int owners);

@@ -20,29 +20,29 @@
 #define HC_ENTRY_KIND_MASK 0x07
 #define HC_ENTRY_HAS_VARIANT 0x08
 #define HC_ENTRY_EXPIRES 0x10
-#define HC_ENTRY_LINKED 0x20	/* meaningful only under hc_lock */
-#define HC_ENTRY_PADDING 0x40	/* no entry: the rest of the ring is unused */
+#define HC_ENTRY_LINKED 0x20  /* meaningful only under hc_lock */
+#define HC_ENTRY_PADDING 0x40 /* no entry: the rest of the ring is unused */
 
 /* Only "next", "flags", "heat" and "credit" change after an entry is published. */
 typedef struct HcEntry
 {
-	uint32		next;			/* in its bucket, in 8-byte units; 0 for none */
-	uint32		hash;
-	uint64		tick:50;		/* right for snapshots whose horizon reaches this */
-	uint64		owner:14;
-	uint32		value_len:21;
-	uint32		key_len:11;
-	uint16		heat;			/* readers add to it with no lock */
-	uint8		credit;			/* likewise; reads since the eviction pass came by */
-	uint8		flags;
+	uint32 next; /* in its bucket, in 8-byte units; 0 for none */
+	uint32 hash;
+	uint64 tick : 50; /* right for snapshots whose horizon reaches this */
+	uint64 owner : 14;
+	uint32 value_len : 21;
+	uint32 key_len : 11;
+	uint16 heat;  /* readers add to it with no lock */
+	uint8 credit; /* likewise; reads since the eviction pass came by */
+	uint8 flags;
 } HcEntry;
 
 /* What an entry is found by, apart from its kind. */
 typedef struct HcName
 {
-	int			owner;
-	HcKey		key;
-	uint64		variant;		/* tells apart values of one key; 0 for none */
+	int owner;
+	HcKey key;
+	uint64 variant; /* tells apart values of one key; 0 for none */
 } HcName;
 
 static inline uint32
@@ -60,9 +60,8 @@ hc_entry_kind(const HcEntry *entry)
 static inline Size
 hc_entry_header_size(uint8 flags)
 {
-	return sizeof(HcEntry) +
-		(flags & HC_ENTRY_HAS_VARIANT ? sizeof(uint64) : 0) +
-		(flags & HC_ENTRY_EXPIRES ? sizeof(TimestampTz) : 0);
+	return sizeof(HcEntry) + (flags & HC_ENTRY_HAS_VARIANT ? sizeof(uint64) : 0) +
+		   (flags & HC_ENTRY_EXPIRES ? sizeof(TimestampTz) : 0);
 }
 
 static inline uint64
@@ -87,15 +86,17 @@ hc_entry_expiry(HcEntry *entry)
 static inline bool
 hc_entry_has_expired(HcEntry *entry)
 {
-	return unlikely(entry->flags & HC_ENTRY_EXPIRES) && hc_entry_expiry(entry) <= GetCurrentTimestamp();
+	return unlikely(entry->flags & HC_ENTRY_EXPIRES) &&
+		   hc_entry_expiry(entry) <= GetCurrentTimestamp();
 }
 
 static inline HcName
 hc_entry_name(HcEntry *entry)
 {
-	HcKey		key = {hc_entry_value(entry) + entry->value_len, entry->key_len, entry->hash - hc_store_hash(entry->owner, 0)};
+	HcKey key = {hc_entry_value(entry) + entry->value_len, entry->key_len,
+				 entry->hash - hc_store_hash(entry->owner, 0)};
 
-	return (HcName) {entry->owner, key, hc_entry_variant(entry)};
+	return (HcName){entry->owner, key, hc_entry_variant(entry)};
 }
 
 static inline bool
@@ -106,7 +107,8 @@ hc_entry_has_key(HcEntry *entry, const HcKey *key)
 	if (entry->key_len != key->len)
 		return false;
 	/* A constant length lets the compiler compare the commonest keys in place. */
-	return key->len == 8 ? memcmp(stored, key->data, 8) == 0 : memcmp(stored, key->data, key->len) == 0;
+	return key->len == 8 ? memcmp(stored, key->data, 8) == 0 :
+						   memcmp(stored, key->data, key->len) == 0;
 }
 
 static inline Size
@@ -119,8 +121,8 @@ hc_entry_size(const HcEntry *entry)
 static inline void
 hc_entry_touch(HcEntry *entry)
 {
-	uint16		heat = HC_LOAD(entry->heat);
-	uint8		credit = HC_LOAD(entry->credit);
+	uint16 heat = HC_LOAD(entry->heat);
+	uint8 credit = HC_LOAD(entry->credit);
 
 	if (heat < PG_UINT16_MAX)
 		HC_STORE(entry->heat, heat + 1);

@@ -21,18 +21,18 @@
 
 typedef union Announcement
 {
-	uint64		epoch;
-	char		line[64];
+	uint64 epoch;
+	char line[64];
 } Announcement;
 
 typedef struct Epochs
 {
-	Announcement current;		/* advanced under hc_lock */
-	Announcement readers[FLEXIBLE_ARRAY_MEMBER];	/* each written by its process */
+	Announcement current;						 /* advanced under hc_lock */
+	Announcement readers[FLEXIBLE_ARRAY_MEMBER]; /* each written by its process */
 } Epochs;
 
 static Epochs *epochs;
-static Announcement *mine;		/* set while in a section */
+static Announcement *mine; /* set while in a section */
 
 static void
 attach(void *memory, bool fresh)
@@ -70,7 +70,7 @@ hc_store_leave(void)
 uint64
 hc_epoch_advance(void)
 {
-	uint64		ending = epochs->current.epoch;
+	uint64 ending = epochs->current.epoch;
 
 	hc_assert_locked();
 	HC_STORE(epochs->current.epoch, ending + 1);
@@ -83,7 +83,7 @@ hc_epoch_has_passed(uint64 epoch)
 {
 	for (int i = 0; i < MaxBackends; i++)
 	{
-		uint64		announced = HC_LOAD(epochs->readers[i].epoch);
+		uint64 announced = HC_LOAD(epochs->readers[i].epoch);
 
 		if (announced != NOT_READING && announced <= epoch)
 			return false;

@@ -19,16 +19,16 @@
 
 typedef struct Ghost
 {
-	uint16		tag;			/* 0 for none */
-	uint16		generation:15;
-	uint16		from_probation:1;
+	uint16 tag; /* 0 for none */
+	uint16 generation : 15;
+	uint16 from_probation : 1;
 } Ghost;
 
 typedef struct Ghosts
 {
-	uint64		evicted_bytes;
-	uint64		hits;
-	Ghost		cells[FLEXIBLE_ARRAY_MEMBER];
+	uint64 evicted_bytes;
+	uint64 hits;
+	Ghost cells[FLEXIBLE_ARRAY_MEMBER];
 } Ghosts;
 
 static Ghosts *ghosts;
@@ -70,14 +70,14 @@ hc_ghost_remember(uint32 hash, Size size, bool from_probation)
 {
 	hc_assert_locked();
 	ghosts->evicted_bytes += size;
-	*cell_of(hash) = (Ghost) {tag_of(hash), current_generation(), from_probation};
+	*cell_of(hash) = (Ghost){tag_of(hash), current_generation(), from_probation};
 }
 
 /* Forgets the hash; returns whether its entry should skip probation. */
 bool
 hc_ghost_recall(uint32 hash)
 {
-	Ghost	   *ghost = cell_of(hash);
+	Ghost *ghost = cell_of(hash);
 
 	hc_assert_locked();
 	if (ghosts->evicted_bytes == 0 || ghost->tag != tag_of(hash))

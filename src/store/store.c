@@ -24,21 +24,21 @@
 
 typedef struct Owner
 {
-	HcTick		floor;			/* read with no lock */
-	uint64		bytes;
-	uint64		main_bytes;
-	uint32		entries[HC_NUM_KINDS];
+	HcTick floor; /* read with no lock */
+	uint64 bytes;
+	uint64 main_bytes;
+	uint32 entries[HC_NUM_KINDS];
 } Owner;
 
 typedef struct Store
 {
-	uint64		main_bytes;		/* live, in the arena's main ring */
-	TimestampTz first_expiry;	/* no entry expires earlier; 0 if none does */
-	char		padding[PG_CACHE_LINE_SIZE - 16];
-	Owner		owners[FLEXIBLE_ARRAY_MEMBER];
+	uint64 main_bytes;		  /* live, in the arena's main ring */
+	TimestampTz first_expiry; /* no entry expires earlier; 0 if none does */
+	char padding[PG_CACHE_LINE_SIZE - 16];
+	Owner owners[FLEXIBLE_ARRAY_MEMBER];
 } Store;
 
-HcIndex		hc_index;
+HcIndex hc_index;
 
 static Store *store;
 
@@ -95,7 +95,7 @@ hc_store_main_bytes(void)
 HcUsage
 hc_store_usage(int owner)
 {
-	HcUsage		usage = {.bytes = store->owners[owner].bytes};
+	HcUsage usage = {.bytes = store->owners[owner].bytes};
 
 	for (int kind = 0; kind < HC_NUM_KINDS; kind++)
 		usage.entries += store->owners[owner].entries[kind];
@@ -105,8 +105,8 @@ hc_store_usage(int owner)
 static void
 account(const HcEntry *entry, int sign)
 {
-	Owner	   *owner = &store->owners[entry->owner];
-	int64		bytes = sign * (int64) hc_entry_size(entry);
+	Owner *owner = &store->owners[entry->owner];
+	int64 bytes = sign * (int64) hc_entry_size(entry);
 
 	if (!hc_store_is_live(entry))
 		return;
@@ -122,7 +122,7 @@ account(const HcEntry *entry, int sign)
 static uint32 *
 link_to(const HcEntry *entry)
 {
-	uint32	   *link = hc_store_bucket(entry->hash);
+	uint32 *link = hc_store_bucket(entry->hash);
 
 	while (hc_store_follow(link) != entry)
 		link = &hc_store_follow(link)->next;
@@ -203,7 +203,8 @@ hc_store_take_due_expiry(TimestampTz now)
 static uint32
 rival_kinds(HcKind kind)
 {
-	return kind == HC_ROW || kind == HC_ABSENT ? HC_KIND_BIT(HC_ROW) | HC_KIND_BIT(HC_ABSENT) : HC_KIND_BIT(kind);
+	return kind == HC_ROW || kind == HC_ABSENT ? HC_KIND_BIT(HC_ROW) | HC_KIND_BIT(HC_ABSENT) :
+												 HC_KIND_BIT(kind);
 }
 
 /*
@@ -218,16 +219,17 @@ hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, int value_len, Ti
 	if (name->key.len > HC_MAX_KEY_LEN || value_len > hc_store_max_value_len())
 		return NULL;
 
-	HcEntry		header = {
+	HcEntry header = {
 		.hash = hc_store_hash(name->owner, name->key.hash),
 		.tick = tick,
 		.owner = name->owner,
 		.value_len = value_len,
 		.key_len = name->key.len,
 		.heat = 1,
-		.flags = kind | (name->variant ? HC_ENTRY_HAS_VARIANT : 0) | (expiry ? HC_ENTRY_EXPIRES : 0),
+		.flags =
+			kind | (name->variant ? HC_ENTRY_HAS_VARIANT : 0) | (expiry ? HC_ENTRY_EXPIRES : 0),
 	};
-	HcEntry    *entry = hc_arena_allocate(hc_entry_size(&header), hc_ghost_recall(header.hash));
+	HcEntry *entry = hc_arena_allocate(hc_entry_size(&header), hc_ghost_recall(header.hash));
 
 	if (entry == NULL)
 		return NULL;
@@ -246,7 +248,7 @@ hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, int value_len, Ti
 static void
 trim_chain(uint32 *link)
 {
-	HcEntry    *entry;
+	HcEntry *entry;
 
 	for (int length = 1; (entry = hc_store_follow(link)) != NULL; length++, link = &entry->next)
 		if (length > MAX_CHAIN)
@@ -257,9 +259,9 @@ trim_chain(uint32 *link)
 void
 hc_store_publish(HcEntry *entry)
 {
-	HcName		name = hc_entry_name(entry);
-	HcEntry    *old = hc_store_find(&name, rival_kinds(hc_entry_kind(entry)));
-	uint32	   *bucket = hc_store_bucket(entry->hash);
+	HcName name = hc_entry_name(entry);
+	HcEntry *old = hc_store_find(&name, rival_kinds(hc_entry_kind(entry)));
+	uint32 *bucket = hc_store_bucket(entry->hash);
 
 	hc_assert_locked();
 	if (old == NULL)
@@ -280,7 +282,7 @@ hc_store_publish(HcEntry *entry)
 HcEntry *
 hc_store_put(const HcName *name, HcKind kind, HcTick tick, HcBytes value, TimestampTz expiry)
 {
-	HcEntry    *entry = hc_store_reserve(name, kind, tick, value.len, expiry);
+	HcEntry *entry = hc_store_reserve(name, kind, tick, value.len, expiry);
 
 	if (entry == NULL)
 		return NULL;
@@ -294,7 +296,7 @@ hc_store_put(const HcName *name, HcKind kind, HcTick tick, HcBytes value, Timest
 void
 hc_store_flush(int owner, HcTick floor, HcEvent cause)
 {
-	Owner	   *flushed = &store->owners[owner];
+	Owner *flushed = &store->owners[owner];
 
 	hc_assert_locked();
 	for (int kind = 0; kind < HC_NUM_KINDS; kind++)
@@ -314,12 +316,13 @@ hc_store_flush(int owner, HcTick floor, HcEvent cause)
 bool
 hc_store_scan(uint32 *cursor, HcEntryVisitor visit, void *arg)
 {
-	uint32		end = Min(*cursor + BUCKETS_PER_SCAN, hc_index.bucket_count);
+	uint32 end = Min(*cursor + BUCKETS_PER_SCAN, hc_index.bucket_count);
 
 	for (uint32 i = *cursor; i < end; i++)
 		__builtin_prefetch(hc_store_follow(&hc_index.buckets[i]));
 	for (; *cursor < end; (*cursor)++)
-		for (HcEntry *entry = hc_store_follow(&hc_index.buckets[*cursor]); entry; entry = hc_store_follow(&entry->next))
+		for (HcEntry *entry = hc_store_follow(&hc_index.buckets[*cursor]); entry;
+			 entry = hc_store_follow(&entry->next))
 			if (hc_store_is_live(entry))
 				visit(entry, arg);
 	return end < hc_index.bucket_count;

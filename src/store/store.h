@@ -14,18 +14,18 @@
 
 typedef struct HcIndex
 {
-	char	   *base;			/* what the links of entries count from */
-	uint32	   *buckets;
-	uint32		bucket_count;
+	char *base; /* what the links of entries count from */
+	uint32 *buckets;
+	uint32 bucket_count;
 } HcIndex;
 
 typedef struct HcUsage
 {
-	uint64		entries;
-	uint64		bytes;
+	uint64 entries;
+	uint64 bytes;
 } HcUsage;
 
-typedef void (*HcEntryVisitor) (HcEntry *entry, void *arg);
+typedef void (*HcEntryVisitor)(HcEntry *entry, void *arg);
 
 extern HcIndex hc_index;
 
@@ -38,7 +38,7 @@ hc_store_bucket(uint32 hash)
 static inline HcEntry *
 hc_store_follow(const uint32 *link)
 {
-	uint32		offset = HC_LOAD(*link);
+	uint32 offset = HC_LOAD(*link);
 
 	return offset == 0 ? NULL : (HcEntry *) (hc_index.base + (Size) offset * 8);
 }
@@ -47,19 +47,23 @@ hc_store_follow(const uint32 *link)
 static inline HcEntry *
 hc_store_match(const uint32 *link, int owner, uint32 key_hash, uint32 kinds)
 {
-	uint32		hash = hc_store_hash(owner, key_hash);
-	HcEntry    *entry;
+	uint32 hash = hc_store_hash(owner, key_hash);
+	HcEntry *entry;
 
 	for (; (entry = hc_store_follow(link)) != NULL; link = &entry->next)
-		if (entry->hash == hash && entry->owner == owner && (kinds & HC_KIND_BIT(hc_entry_kind(entry))))
+		if (entry->hash == hash && entry->owner == owner &&
+			(kinds & HC_KIND_BIT(hc_entry_kind(entry))))
 			break;
 	return entry;
 }
 
 /* The body may remove "entry", but not add any. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares "entry" */
 #define hc_store_foreach(entry, owner, key_hash, kinds) \
-	for (HcEntry *entry = hc_store_match(hc_store_bucket(hc_store_hash(owner, key_hash)), owner, key_hash, kinds); \
+	for (HcEntry *entry = hc_store_match(hc_store_bucket(hc_store_hash(owner, key_hash)), owner, \
+										 key_hash, kinds); \
 		 entry != NULL; entry = hc_store_match(&(entry)->next, owner, key_hash, kinds))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The result may be flushed or expired: that is for the caller to check. */
 static inline HcEntry *
@@ -74,11 +78,13 @@ hc_store_find(const HcName *name, uint32 kinds)
 }
 
 extern void hc_store_request(int owners);
-extern int	hc_store_max_value_len(void);
+extern int hc_store_max_value_len(void);
 
-extern HcEntry *hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, int value_len, TimestampTz expiry);
+extern HcEntry *hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, int value_len,
+								 TimestampTz expiry);
 extern void hc_store_publish(HcEntry *entry);
-extern HcEntry *hc_store_put(const HcName *name, HcKind kind, HcTick tick, HcBytes value, TimestampTz expiry);
+extern HcEntry *hc_store_put(const HcName *name, HcKind kind, HcTick tick, HcBytes value,
+							 TimestampTz expiry);
 extern void hc_store_remove(HcEntry *entry, HcEvent cause);
 extern void hc_store_remove_row(int owner, uint32 key_hash, HcTick before, HcEvent cause);
 extern void hc_store_flush(int owner, HcTick floor, HcEvent cause);

@@ -14,24 +14,24 @@
 typedef struct Sweep
 {
 	TimestampTz now;
-	int			decay;
-	int64		evicted;
+	int decay;
+	int64 evicted;
 } Sweep;
 
 typedef struct Copies
 {
 	HcEntryFilter wanted;
-	void	   *arg;
-	List	   *entries;
+	void *arg;
+	List *entries;
 } Copies;
 
 static void
 age_entry(HcEntry *entry, void *arg)
 {
-	Sweep	   *sweep = arg;
+	Sweep *sweep = arg;
 	TimestampTz expiry = hc_entry_expiry(entry);
-	int			heat = HC_LOAD(entry->heat) - sweep->decay;
-	bool		expired = expiry != 0 && expiry <= sweep->now;
+	int heat = HC_LOAD(entry->heat) - sweep->decay;
+	bool expired = expiry != 0 && expiry <= sweep->now;
 
 	if (expired || heat < 0)
 	{
@@ -49,8 +49,8 @@ age_entry(HcEntry *entry, void *arg)
 int64
 hc_sweep_cool(int decay)
 {
-	Sweep		sweep = {.now = GetCurrentTimestamp(), .decay = decay};
-	uint32		cursor = 0;
+	Sweep sweep = {.now = GetCurrentTimestamp(), .decay = decay};
+	uint32 cursor = 0;
 
 	for (bool more = true; more;)
 	{
@@ -68,7 +68,7 @@ hc_sweep_expired(void)
 	TimestampTz now = GetCurrentTimestamp();
 
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-	bool		due = hc_store_take_due_expiry(now);
+	bool due = hc_store_take_due_expiry(now);
 
 	LWLockRelease(hc_lock);
 	if (due)
@@ -78,10 +78,11 @@ hc_sweep_expired(void)
 static void
 copy_entry(HcEntry *entry, void *arg)
 {
-	Copies	   *copies = arg;
+	Copies *copies = arg;
 
 	if (copies->wanted(entry, copies->arg))
-		copies->entries = lappend(copies->entries, memcpy(palloc(hc_entry_size(entry)), entry, hc_entry_size(entry)));
+		copies->entries = lappend(
+			copies->entries, memcpy(palloc(hc_entry_size(entry)), entry, hc_entry_size(entry)));
 }
 
 /*
@@ -91,14 +92,15 @@ copy_entry(HcEntry *entry, void *arg)
 void
 hc_sweep_copies(HcEntryFilter wanted, HcEntryVisitor visit, void *arg)
 {
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "hotcache sweep", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "hotcache sweep", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	uint32		cursor = 0;
+	uint32 cursor = 0;
 
 	for (bool more = true; more;)
 	{
-		Copies		copies = {wanted, arg, NIL};
-		ListCell   *cell;
+		Copies copies = {wanted, arg, NIL};
+		ListCell *cell;
 
 		CHECK_FOR_INTERRUPTS();
 		hc_store_enter();

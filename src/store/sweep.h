@@ -9,7 +9,7 @@
 
 #include "store/store.h"
 
-typedef bool (*HcEntryFilter) (HcEntry *entry, void *arg);
+typedef bool (*HcEntryFilter)(HcEntry *entry, void *arg);
 
 extern int64 hc_sweep_cool(int decay);
 extern void hc_sweep_expired(void);

@@ -48,8 +48,8 @@ from_integer(HcArgument *argument, Oid type, int64 value)
 static Datum
 from_cstring(Oid type, char *text)
 {
-	Oid			input;
-	Oid			parameter;
+	Oid input;
+	Oid parameter;
 
 	switch (type)
 	{
@@ -71,12 +71,13 @@ from_cstring(Oid type, char *text)
 static Datum
 from_numeric(HcArgument *argument, Oid type, Datum value)
 {
-	Datum		lowest = NumericGetDatum(int64_to_numeric(PG_INT64_MIN));
-	Datum		highest = NumericGetDatum(int64_to_numeric(PG_INT64_MAX));
+	Datum lowest = NumericGetDatum(int64_to_numeric(PG_INT64_MIN));
+	Datum highest = NumericGetDatum(int64_to_numeric(PG_INT64_MAX));
 
 	if (DatumGetBool(DirectFunctionCall2(numeric_lt, value, lowest)) ||
 		DatumGetBool(DirectFunctionCall2(numeric_gt, value, highest)) ||
-		DatumGetBool(DirectFunctionCall2(numeric_ne, value, DirectFunctionCall1(numeric_floor, value))))
+		DatumGetBool(
+			DirectFunctionCall2(numeric_ne, value, DirectFunctionCall1(numeric_floor, value))))
 	{
 		argument->matches_nothing = true;
 		return (Datum) 0;
@@ -88,9 +89,9 @@ from_numeric(HcArgument *argument, Oid type, Datum value)
 static bool
 cast_as_equality_would(const HcColumn *column, Datum *value, Oid type)
 {
-	Operator	equality = oper(NULL, list_make1(makeString("=")), column->type, type, false, -1);
-	bool		same = oprid(equality) == column->equality;
-	Oid			cast;
+	Operator equality = oper(NULL, list_make1(makeString("=")), column->type, type, false, -1);
+	bool same = oprid(equality) == column->equality;
+	Oid cast;
 
 	ReleaseSysCache(equality);
 	if (!same || type == RECORDOID)
@@ -114,17 +115,20 @@ void
 hc_argument_add(HcArgument *argument, const HcLayout *layout, Datum value, bool isnull, Oid type)
 {
 	const HcColumn *column = &layout->columns[argument->count];
-	Oid			result_type = column->type;
+	Oid result_type = column->type;
 
 	if (isnull)
 		argument->matches_nothing = true;
 	else if (type == column->type || (is_text(type) && is_text(column->type)))
-		 /* as it is */ ;
+		/* as it is */;
 	else if (is_integer(type) && is_integer(column->type))
 		value = from_integer(argument, column->type,
-							 type == INT8OID ? DatumGetInt64(value) : type == INT4OID ? DatumGetInt32(value) : DatumGetInt16(value));
+							 type == INT8OID ? DatumGetInt64(value) :
+							 type == INT4OID ? DatumGetInt32(value) :
+											   DatumGetInt16(value));
 	else if (is_text(type) || type == UNKNOWNOID)
-		value = from_cstring(column->type, is_text(type) ? TextDatumGetCString(value) : DatumGetCString(value));
+		value = from_cstring(column->type,
+							 is_text(type) ? TextDatumGetCString(value) : DatumGetCString(value));
 	else if (type == NUMERICOID && is_integer(column->type))
 		value = from_numeric(argument, column->type, value);
 	else if (getBaseType(type) != type)
@@ -145,7 +149,8 @@ hc_argument_add(HcArgument *argument, const HcLayout *layout, Datum value, bool 
 static inline bool
 is_row_of_values(const HcLayout *layout, Oid type)
 {
-	if (type == layout->columns[0].type || is_integer(type) || is_text(type) || !type_is_rowtype(type))
+	if (type == layout->columns[0].type || is_integer(type) || is_text(type) ||
+		!type_is_rowtype(type))
 		return false;
 	return layout->count > 1 || !type_is_rowtype(layout->columns[0].type);
 }
@@ -156,13 +161,14 @@ add_fields(HcArgument *argument, const HcLayout *layout, Datum row)
 {
 	HeapTupleHeader header = DatumGetHeapTupleHeader(row);
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-	TupleDesc	desc = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
-	int			fields = 0;
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
+	int fields = 0;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		bool		isnull;
-		Datum		value = heap_getattr(&tuple, i + 1, desc, &isnull);
+		bool isnull;
+		Datum value = heap_getattr(&tuple, i + 1, desc, &isnull);
 
 		if (!TupleDescAttr(desc, i)->attisdropped && ++fields <= layout->count)
 			hc_argument_add(argument, layout, value, isnull, TupleDescAttr(desc, i)->atttypid);
@@ -175,7 +181,7 @@ add_fields(HcArgument *argument, const HcLayout *layout, Datum row)
 void
 hc_argument_key(HcArgument *argument, const HcLayout *layout, Datum value, bool isnull, Oid type)
 {
-	int			given = 1;
+	int given = 1;
 
 	hc_argument_begin(argument);
 	if (isnull)
@@ -185,15 +191,15 @@ hc_argument_key(HcArgument *argument, const HcLayout *layout, Datum value, bool 
 	}
 	if (layout->count > 1 && is_text(type))
 		given = add_fields(argument, layout,
-						   OidInputFunctionCall(F_RECORD_IN, TextDatumGetCString(value), RECORDOID, hc_layout_record(layout)->tdtypmod));
+						   OidInputFunctionCall(F_RECORD_IN, TextDatumGetCString(value), RECORDOID,
+												hc_layout_record(layout)->tdtypmod));
 	else if (is_row_of_values(layout, type))
 		given = add_fields(argument, layout, value);
 	else if (layout->count == 1)
 		hc_argument_add(argument, layout, value, false, type);
 
 	if (unlikely(given != layout->count))
-		ereport(ERROR,
-				errcode(ERRCODE_SYNTAX_ERROR),
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
 				errmsg("key does not have one value for each column of the primary key"),
 				errdetail("The key has %d and the primary key has %d.", given, layout->count),
 				errhint("Write a composite key as ROW('a', 1) or as '(a,1)'."));
@@ -203,7 +209,7 @@ hc_argument_key(HcArgument *argument, const HcLayout *layout, Datum value, bool 
 void
 hc_argument_filter(HcArgument *argument, const HcLayout *layout, Datum value, bool isnull, Oid type)
 {
-	int			given = 1;
+	int given = 1;
 
 	hc_argument_begin(argument);
 	if (!isnull && is_row_of_values(layout, type))
@@ -212,8 +218,7 @@ hc_argument_filter(HcArgument *argument, const HcLayout *layout, Datum value, bo
 		hc_argument_add(argument, layout, value, isnull, type);
 
 	if (given > layout->count)
-		ereport(ERROR,
-				errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("filter has more values than the index has columns"),
 				errdetail("The filter has %d and the index has %d.", given, layout->count));
 }
@@ -222,8 +227,7 @@ void
 hc_keys_begin(HcKeys *keys, int capacity)
 {
 	if (capacity > HC_MAX_BATCH)
-		ereport(ERROR,
-				errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("batch of %d keys exceeds the limit of %d", capacity, HC_MAX_BATCH),
 				errhint("Split the batch."));
 	keys->count = 0;
@@ -236,7 +240,7 @@ hc_keys_begin(HcKeys *keys, int capacity)
 void
 hc_keys_add(HcKeys *keys, const HcLayout *layout, const HcArgument *argument)
 {
-	int			position = keys->count;
+	int position = keys->count;
 
 	if (argument->matches_nothing)
 		return;
@@ -249,14 +253,14 @@ hc_keys_add(HcKeys *keys, const HcLayout *layout, const HcArgument *argument)
 	}
 	if (keys->foreign == NULL)
 		keys->foreign = palloc0(keys->capacity * sizeof(HcArgument *));
-	keys->keys[position] = (HcKey) {NULL, -1, 0};
+	keys->keys[position] = (HcKey){NULL, -1, 0};
 	keys->foreign[position] = memcpy(palloc(sizeof(HcArgument)), argument, sizeof(HcArgument));
 }
 
 void
 hc_keys_from_value(HcKeys *keys, const HcLayout *layout, Datum value, bool isnull, Oid type)
 {
-	HcArgument	argument;
+	HcArgument argument;
 
 	hc_keys_begin(keys, 1);
 	hc_argument_key(&argument, layout, value, isnull, type);
@@ -267,12 +271,12 @@ hc_keys_from_value(HcKeys *keys, const HcLayout *layout, Datum value, bool isnul
 void
 hc_keys_from_array(HcKeys *keys, const HcLayout *layout, ArrayType *array)
 {
-	Datum	   *values;
-	bool	   *nulls;
-	int			count;
-	int16		typlen;
-	bool		byval;
-	char		align;
+	Datum *values;
+	bool *nulls;
+	int count;
+	int16 typlen;
+	bool byval;
+	char align;
 
 	hc_keys_begin(keys, array ? ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) : 0);
 	if (array == NULL)
@@ -281,7 +285,7 @@ hc_keys_from_array(HcKeys *keys, const HcLayout *layout, ArrayType *array)
 	deconstruct_array(array, ARR_ELEMTYPE(array), typlen, byval, align, &values, &nulls, &count);
 	for (int i = 0; i < count; i++)
 	{
-		HcArgument	argument;
+		HcArgument argument;
 
 		hc_argument_key(&argument, layout, values[i], nulls[i], ARR_ELEMTYPE(array));
 		hc_keys_add(keys, layout, &argument);

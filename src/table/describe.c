@@ -39,13 +39,14 @@ obstruct_scans(HcTable *table, const char *obstacle)
 static void
 add_to_fingerprint(HcTable *table, uint32 value)
 {
-	table->fingerprint = hash_combine64(table->fingerprint, hash_bytes_uint32_extended(value, 0)) | 1;
+	table->fingerprint =
+		hash_combine64(table->fingerprint, hash_bytes_uint32_extended(value, 0)) | 1;
 }
 
 static TransactionId
 row_xmin(int cache, Oid oid)
 {
-	HeapTuple	row = SearchSysCache1(cache, ObjectIdGetDatum(oid));
+	HeapTuple row = SearchSysCache1(cache, ObjectIdGetDatum(oid));
 
 	if (row == NULL)
 		elog(ERROR, "cache lookup failed for object %u", oid);
@@ -60,7 +61,7 @@ static void
 take_key(HcTable *table, HeapTuple index_row)
 {
 	Form_pg_index index = (Form_pg_index) GETSTRUCT(index_row);
-	Oid			types[INDEX_MAX_KEYS];
+	Oid types[INDEX_MAX_KEYS];
 
 	for (int i = 0; i < index->indnkeyatts; i++)
 		types[i] = TupleDescAttr(table->desc, index->indkey.values[i] - 1)->atttypid;
@@ -73,7 +74,8 @@ take_key(HcTable *table, HeapTuple index_row)
 	if (!index->indimmediate)
 		obstruct_scans(table, "the primary key is deferrable; make it NOT DEFERRABLE");
 	else if (!index->indisvalid)
-		obstruct_scans(table, "the primary key's index is not valid; attach an index of each partition");
+		obstruct_scans(table,
+					   "the primary key's index is not valid; attach an index of each partition");
 	else if (!hc_layout_is_hashable(&table->key))
 		obstruct(table, "a type in the primary key has no hash operator class; create one");
 	else
@@ -83,11 +85,11 @@ take_key(HcTable *table, HeapTuple index_row)
 static void
 describe_key(HcTable *table, Relation relation)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, RelationGetIndexList(relation))
 	{
-		HeapTuple	row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
 
 		if (row == NULL)
 			continue;
@@ -121,10 +123,11 @@ describe_columns(HcTable *table, Relation relation)
 static void
 describe_partition_watch(HcTable *table, Oid partition)
 {
-	HcWatch		watch = hc_watch_inspect(partition);
+	HcWatch watch = hc_watch_inspect(partition);
 
 	if (!OidIsValid(watch.trigger))
-		obstruct(table, psprintf("in partition \"%s\", %s", get_rel_name(partition), watch.problem));
+		obstruct(table,
+				 psprintf("in partition \"%s\", %s", get_rel_name(partition), watch.problem));
 	table->watch.replicate &= watch.replicate;
 }
 
@@ -132,8 +135,8 @@ describe_partition_watch(HcTable *table, Oid partition)
 static List *
 describe_member(HcTable *table, Oid relid)
 {
-	HeapTuple	row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	bool		detaching = false;
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	bool detaching = false;
 
 	if (row == NULL)
 		return NIL;
@@ -143,14 +146,16 @@ describe_member(HcTable *table, Oid relid)
 	memcpy(&class, GETSTRUCT(row), CLASS_TUPLE_SIZE);
 	ReleaseSysCache(row);
 
-	List	   *children = find_inheritance_children_extended(relid, false, NoLock, &detaching, NULL);
+	List *children = find_inheritance_children_extended(relid, false, NoLock, &detaching, NULL);
 
 	add_to_fingerprint(table, relid);
 	add_to_fingerprint(table, class.relfilenode);
 	if (class.relkind == RELKIND_PARTITIONED_TABLE)
 	{
 		if (detaching)
-			obstruct_scans(table, "a partition is being detached; if that was interrupted, run DETACH PARTITION ... FINALIZE");
+			obstruct_scans(
+				table,
+				"a partition is being detached; if that was interrupted, run DETACH PARTITION ... FINALIZE");
 		return children;
 	}
 
@@ -173,16 +178,14 @@ describe_member(HcTable *table, Oid relid)
 void
 hc_table_describe(HcTable *table)
 {
-	Relation	relation = try_relation_open(table->relid, NoLock);
+	Relation relation = try_relation_open(table->relid, NoLock);
 
 	if (relation == NULL)
-		ereport(ERROR,
-				errcode(ERRCODE_UNDEFINED_TABLE),
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", table->relid));
 	table->partitioned = relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE;
 	if (relation->rd_rel->relkind != RELKIND_RELATION && !table->partitioned)
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not a table", RelationGetRelationName(relation)));
 
 	table->schema = RelationGetNamespace(relation);
@@ -201,6 +204,7 @@ hc_table_describe(HcTable *table)
 	add_to_fingerprint(table, row_xmin(DATABASEOID, MyDatabaseId));
 	table->members = list_make1_oid(table->relid);
 	for (int i = 0; i < list_length(table->members); i++)
-		table->members = list_concat(table->members, describe_member(table, list_nth_oid(table->members, i)));
+		table->members =
+			list_concat(table->members, describe_member(table, list_nth_oid(table->members, i)));
 	relation_close(relation, NoLock);
 }

@@ -49,19 +49,21 @@ hc_column_init(HcColumn *column, AttrNumber attno, Oid type, Oid collation, Oid 
 {
 	RegProcedure hash;
 
-	*column = (HcColumn) {.attno = attno, .type = getBaseType(type), .collation = collation, .equality = equality};
+	*column = (HcColumn){
+		.attno = attno, .type = getBaseType(type), .collation = collation, .equality = equality};
 	get_typlenbyval(column->type, &column->typlen, &column->byval);
 	if (!OidIsValid(equality))
 		return;
 	column->bitwise = is_bitwise(equality, collation);
-	if (!column->bitwise && op_hashjoinable(equality, column->type) && get_op_hash_functions(equality, &hash, NULL))
+	if (!column->bitwise && op_hashjoinable(equality, column->type) &&
+		get_op_hash_functions(equality, &hash, NULL))
 		fmgr_info(hash, &column->hash);
 }
 
 Oid
 hc_opclass_operator(Oid opclass, int strategy)
 {
-	Oid			type = get_opclass_input_type(opclass);
+	Oid type = get_opclass_input_type(opclass);
 
 	return get_opfamily_member(get_opclass_family(opclass), type, type, (int16) strategy);
 }
@@ -71,13 +73,17 @@ void
 hc_layout_of_index(HcLayout *layout, HeapTuple index_row, const Oid *types)
 {
 	Form_pg_index index = (Form_pg_index) GETSTRUCT(index_row);
-	bool		isnull;
-	oidvector  *opclasses = (oidvector *) DatumGetPointer(SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indclass, &isnull));
-	oidvector  *collations = (oidvector *) DatumGetPointer(SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indcollation, &isnull));
+	bool isnull;
+	oidvector *opclasses = (oidvector *) DatumGetPointer(
+		SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indclass, &isnull));
+	oidvector *collations = (oidvector *) DatumGetPointer(
+		SysCacheGetAttr(INDEXRELID, index_row, Anum_pg_index_indcollation, &isnull));
 
-	*layout = (HcLayout) {.count = index->indnkeyatts, .columns = palloc(index->indnkeyatts * sizeof(HcColumn))};
+	*layout = (HcLayout){.count = index->indnkeyatts,
+						 .columns = palloc(index->indnkeyatts * sizeof(HcColumn))};
 	for (int i = 0; i < layout->count; i++)
-		hc_column_init(&layout->columns[i], index->indkey.values[i], types[i], collations->values[i],
+		hc_column_init(&layout->columns[i], index->indkey.values[i], types[i],
+					   collations->values[i],
 					   hc_opclass_operator(opclasses->values[i], BTEqualStrategyNumber));
 }
 
@@ -98,42 +104,44 @@ bytes_of(const HcColumn *column, Datum value, uint64 *word)
 	{
 		*word = 0;
 		store_att_byval(word, value, column->typlen);
-		return (HcBytes) {(char *) word, column->typlen};
+		return (HcBytes){(char *) word, column->typlen};
 	}
 	if (column->typlen > 0)
-		return (HcBytes) {DatumGetPointer(value), column->typlen};
+		return (HcBytes){DatumGetPointer(value), column->typlen};
 
 	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
 
-	return (HcBytes) {VARDATA_ANY(plain), (int) VARSIZE_ANY_EXHDR(plain)};
+	return (HcBytes){VARDATA_ANY(plain), (int) VARSIZE_ANY_EXHDR(plain)};
 }
 
 static inline uint32
 hash_of(HcColumn *column, Datum value, HcBytes bytes, uint64 word)
 {
 	if (!column->bitwise)
-		return OidIsValid(column->hash.fn_oid) ? DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value)) : 0;
+		return OidIsValid(column->hash.fn_oid) ?
+				   DatumGetUInt32(FunctionCall1Coll(&column->hash, column->collation, value)) :
+				   0;
 	if (column->byval)
 		return murmurhash32((uint32) word ^ murmurhash32((uint32) (word >> 32)));
 	return hash_bytes((const unsigned char *) bytes.data, bytes.len);
 }
 
-/* "nulls" is read only if the layout is nullable. */
+/* "nulls" is NULL for keys and filters, which have none and spend no bytes on saying so. */
 void
 hc_pack(const HcLayout *layout, const Datum *values, const bool *nulls, StringInfo out)
 {
 	for (int i = 0; i < layout->count; i++)
 	{
-		uint64		word;
+		uint64 word;
 
-		if (layout->nullable)
+		if (nulls != NULL)
 		{
 			appendStringInfoCharMacro(out, (char) nulls[i]);
 			if (nulls[i])
 				continue;
 		}
 
-		HcBytes		bytes = bytes_of(&layout->columns[i], values[i], &word);
+		HcBytes bytes = bytes_of(&layout->columns[i], values[i], &word);
 
 		/* The last column runs to the end, and needs no length. */
 		if (layout->columns[i].typlen < 0 && i < layout->count - 1)
@@ -147,13 +155,14 @@ datum_of(const HcColumn *column, const char *data, int len)
 {
 	if (column->byval)
 	{
-		uint64		word;
+		uint64 word;
 
+		/* A constant length is copied in place. */
 		if (len == sizeof(word))
 			memcpy(&word, data, sizeof(word));
 		else
 			memcpy(&word, data, len);
-		return fetch_att(&word, true, column->typlen);
+		return fetch_att(&word, true, len); /* NOLINT: by value, so no address escapes */
 	}
 	if (column->typlen > 0)
 		return PointerGetDatum(memcpy(palloc(len), data, len));
@@ -165,7 +174,7 @@ datum_of(const HcColumn *column, const char *data, int len)
 	return PointerGetDatum(value);
 }
 
-/* "nulls" is written only if the layout is nullable. */
+/* "nulls" must be NULL if it was for hc_pack. */
 void
 hc_unpack(const HcLayout *layout, const char *data, int len, Datum *values, bool *nulls)
 {
@@ -173,10 +182,10 @@ hc_unpack(const HcLayout *layout, const char *data, int len, Datum *values, bool
 
 	for (int i = 0; i < layout->count; i++)
 	{
-		int			size = layout->columns[i].typlen;
+		int size = layout->columns[i].typlen;
 
 		values[i] = (Datum) 0;
-		if (layout->nullable && (nulls[i] = *data++))
+		if (nulls != NULL && (nulls[i] = *data++))
 			continue;
 		if (size < 0 && i == layout->count - 1)
 			size = (int) (end - data);
@@ -193,7 +202,7 @@ hc_unpack(const HcLayout *layout, const char *data, int len, Datum *values, bool
 void
 hc_key_of_slot(const HcLayout *key, TupleTableSlot *slot, Datum *values)
 {
-	bool		isnull;
+	bool isnull;
 
 	for (int i = 0; i < key->count; i++)
 		values[i] = slot_getattr(slot, key->columns[i].attno, &isnull);
@@ -202,12 +211,12 @@ hc_key_of_slot(const HcLayout *key, TupleTableSlot *slot, Datum *values)
 uint32
 hc_key_hash(const HcLayout *layout, const Datum *values)
 {
-	uint32		hash = 0;
+	uint32 hash = 0;
 
 	for (int i = 0; i < layout->count; i++)
 	{
-		uint64		word = 0;
-		HcBytes		bytes = bytes_of(&layout->columns[i], values[i], &word);
+		uint64 word = 0;
+		HcBytes bytes = bytes_of(&layout->columns[i], values[i], &word);
 
 		hash = murmurhash32(hash) ^ hash_of(&layout->columns[i], values[i], bytes, word);
 	}
@@ -224,22 +233,23 @@ hc_key_make(const HcLayout *layout, const Datum *values, uint64 *word)
 	{
 		*word = 0;
 
-		HcBytes		bytes = bytes_of(&layout->columns[0], values[0], word);
+		HcBytes bytes = bytes_of(&layout->columns[0], values[0], word);
 
-		return (HcKey) {bytes.data, bytes.len, hash_of(&layout->columns[0], values[0], bytes, *word)};
+		return (HcKey){bytes.data, bytes.len,
+					   hash_of(&layout->columns[0], values[0], bytes, *word)};
 	}
 
 	/* initStringInfo would take a kilobyte for each key of a batch. */
-	packed = (StringInfoData) {.data = palloc(32), .maxlen = 32};
+	packed = (StringInfoData){.data = palloc(32), .maxlen = 32};
 	hc_pack(layout, values, NULL, &packed);
-	return (HcKey) {packed.data, packed.len, hc_key_hash(layout, values)};
+	return (HcKey){packed.data, packed.len, hc_key_hash(layout, values)};
 }
 
 /* An anonymous row type with the layout's columns. */
 TupleDesc
 hc_layout_record(const HcLayout *layout)
 {
-	TupleDesc	desc = CreateTemplateTupleDesc(layout->count);
+	TupleDesc desc = CreateTemplateTupleDesc(layout->count);
 
 	for (int i = 0; i < layout->count; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), "key", layout->columns[i].type, -1, 0);
@@ -250,12 +260,14 @@ hc_layout_record(const HcLayout *layout)
 char *
 hc_key_to_text(const HcLayout *layout, const Datum *values)
 {
-	bool		nulls[INDEX_MAX_KEYS] = {0};
-	Oid			output;
-	bool		varlena;
+	bool nulls[INDEX_MAX_KEYS] = {0};
+	Oid output;
+	bool varlena;
 
 	if (layout->count != 1)
-		return OidOutputFunctionCall(F_RECORD_OUT, HeapTupleGetDatum(heap_form_tuple(hc_layout_record(layout), unconstify(Datum *, values), nulls)));
+		return OidOutputFunctionCall(
+			F_RECORD_OUT, HeapTupleGetDatum(heap_form_tuple(hc_layout_record(layout),
+															unconstify(Datum *, values), nulls)));
 	getTypeOutputInfo(layout->columns[0].type, &output, &varlena);
 	return OidOutputFunctionCall(output, values[0]);
 }

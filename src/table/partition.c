@@ -21,14 +21,19 @@
 static int
 bound_position(PartitionKey by, PartitionBoundInfo bounds, Datum *values)
 {
-	bool		nulls[PARTITION_MAX_KEYS] = {0};
-	bool		equal = false;
-	int			offset;
+	bool nulls[PARTITION_MAX_KEYS] = {0};
+	bool equal = false;
+	int offset;
 
 	if (by->strategy == PARTITION_STRATEGY_HASH)
-		return bounds->indexes[compute_partition_hash_value(by->partnatts, by->partsupfunc, by->partcollation, values, nulls) % bounds->nindexes];
+		return bounds->indexes[compute_partition_hash_value(by->partnatts, by->partsupfunc,
+															by->partcollation, values, nulls) %
+							   bounds->nindexes];
 	if (by->strategy == PARTITION_STRATEGY_RANGE)
-		return bounds->indexes[partition_range_datum_bsearch(by->partsupfunc, by->partcollation, bounds, by->partnatts, values, &equal) + 1];
+		return bounds
+			->indexes[partition_range_datum_bsearch(by->partsupfunc, by->partcollation, bounds,
+													by->partnatts, values, &equal) +
+					  1];
 	offset = partition_list_bsearch(by->partsupfunc, by->partcollation, bounds, values[0], &equal);
 	return offset >= 0 && equal ? bounds->indexes[offset] : -1;
 }
@@ -36,10 +41,10 @@ bound_position(PartitionKey by, PartitionBoundInfo bounds, Datum *values)
 static Oid
 child_for_key(const HcTable *table, const Datum *key)
 {
-	Relation	relation = table_open(table->relid, NoLock);
+	Relation relation = table_open(table->relid, NoLock);
 	PartitionKey by = RelationGetPartitionKey(relation);
-	Datum		values[PARTITION_MAX_KEYS] = {0};
-	Oid			child = InvalidOid;
+	Datum values[PARTITION_MAX_KEYS] = {0};
+	Oid child = InvalidOid;
 
 	for (int i = 0; i < by->partnatts; i++)
 		for (int column = 0; column < table->key.count; column++)
@@ -51,7 +56,7 @@ child_for_key(const HcTable *table, const Datum *key)
 
 	if (partitions->nparts > 0)
 	{
-		int			position = bound_position(by, partitions->boundinfo, values);
+		int position = bound_position(by, partitions->boundinfo, values);
 
 		if (position < 0)
 			position = partitions->boundinfo->default_index;
@@ -68,7 +73,7 @@ hc_partition_of_key(HcTable *table, const Datum *key)
 {
 	while (table->partitioned)
 	{
-		Oid			child = child_for_key(table, key);
+		Oid child = child_for_key(table, key);
 
 		if (!OidIsValid(child))
 			return NULL;

@@ -24,9 +24,9 @@ struct HcSelect
 {
 	const HcTable *table;
 	StringInfoData sql;
-	List	   *exprs;
-	List	   *param_types;
-	SPIPlanPtr	plan;
+	List *exprs;
+	List *param_types;
+	SPIPlanPtr plan;
 	MemoryContextCallback cleanup;
 };
 
@@ -35,13 +35,13 @@ typedef struct RowReceiver
 	DestReceiver receiver;
 	MemoryContext context;
 	HcRowCallback callback;
-	void	   *arg;
+	void *arg;
 } RowReceiver;
 
 static void
 free_plan(void *arg)
 {
-	HcSelect   *select = arg;
+	HcSelect *select = arg;
 
 	if (select->plan != NULL)
 		SPI_freeplan(select->plan);
@@ -50,7 +50,7 @@ free_plan(void *arg)
 HcSelect *
 hc_select_new(const HcTable *table)
 {
-	HcSelect   *select = palloc0(sizeof(HcSelect));
+	HcSelect *select = palloc0(sizeof(HcSelect));
 
 	select->table = table;
 	initStringInfo(&select->sql);
@@ -79,14 +79,15 @@ hc_select_from(HcSelect *select)
 {
 	const HcTable *table = select->table;
 
-	appendStringInfo(&select->sql, " FROM %s%s t", table->scannable && !table->partitioned ? "ONLY " : "", table->name);
+	appendStringInfo(&select->sql, " FROM %s%s t",
+					 table->scannable && !table->partitioned ? "ONLY " : "", table->name);
 }
 
 /* Parameters are numbered in the order in which they are made. */
 Node *
 hc_select_param(HcSelect *select, Oid type)
 {
-	Param	   *param = makeNode(Param);
+	Param *param = makeNode(Param);
 
 	select->param_types = lappend_oid(select->param_types, type);
 	param->paramkind = PARAM_EXTERN;
@@ -111,15 +112,16 @@ as_operand(Node *expr, Oid type)
 {
 	if (exprType(expr) == type || IsPolymorphicType(type) || type == RECORDOID)
 		return (Expr *) expr;
-	return (Expr *) makeRelabelType((Expr *) expr, type, -1, exprCollation(expr), COERCE_IMPLICIT_CAST);
+	return (Expr *) makeRelabelType((Expr *) expr, type, -1, exprCollation(expr),
+									COERCE_IMPLICIT_CAST);
 }
 
 /* Adds "AND left = right": by the column's own operator, unless "right" has a foreign type. */
 void
 hc_select_equal(HcSelect *select, const HcColumn *column, Node *left, Node *right)
 {
-	Oid			left_type;
-	Oid			right_type;
+	Oid left_type;
+	Oid right_type;
 
 	hc_select_text(select, " AND ");
 	if (exprType(right) != column->type)
@@ -131,8 +133,9 @@ hc_select_equal(HcSelect *select, const HcColumn *column, Node *left, Node *righ
 	}
 	op_input_types(column->equality, &left_type, &right_type);
 
-	OpExpr	   *clause = (OpExpr *) make_opclause(column->equality, BOOLOID, false, as_operand(left, left_type),
-												  as_operand(right, right_type), InvalidOid, column->collation);
+	OpExpr *clause =
+		(OpExpr *) make_opclause(column->equality, BOOLOID, false, as_operand(left, left_type),
+								 as_operand(right, right_type), InvalidOid, column->collation);
 
 	set_opfuncid(clause);
 	hc_select_expr(select, (Node *) clause);
@@ -141,14 +144,13 @@ hc_select_equal(HcSelect *select, const HcColumn *column, Node *left, Node *righ
 static Node *
 resolve_placeholder(ParseState *pstate, ParamRef *reference)
 {
-	HcSelect   *select = pstate->p_ref_hook_state;
-	Node	   *expr = copyObjectImpl(list_nth(select->exprs, reference->number - 1));
-	ListCell   *cell;
+	HcSelect *select = pstate->p_ref_hook_state;
+	Node *expr = copyObjectImpl(list_nth(select->exprs, reference->number - 1));
+	ListCell *cell;
 
 	/* Our lock does not stop a schema from being renamed. */
 	if (rt_fetch(1, pstate->p_rtable)->relid != select->table->relid)
-		ereport(ERROR,
-				errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("table %s was renamed while it was being read", select->table->name));
 	foreach(cell, pull_var_clause(expr, 0))
 		markVarForSelectPriv(pstate, lfirst(cell));
@@ -178,14 +180,15 @@ hc_row_receiver(HcRowCallback callback, void *arg)
 {
 	RowReceiver *receiver = palloc(sizeof(RowReceiver));
 
-	*receiver = (RowReceiver) {*None_Receiver, CurrentMemoryContext, callback, arg};
+	*receiver = (RowReceiver){*None_Receiver, CurrentMemoryContext, callback, arg};
 	receiver->receiver.receiveSlot = receive_row;
 	return &receiver->receiver;
 }
 
 /* Runs under the active snapshot.  "nulls" may be NULL if there are none. */
 void
-hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCallback callback, void *arg)
+hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCallback callback,
+			  void *arg)
 {
 	SPIExecuteOptions options = {
 		.params = makeParamList(list_length(select->param_types)),
@@ -194,12 +197,14 @@ hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCal
 	};
 
 	for (int i = 0; i < options.params->numParams; i++)
-		options.params->params[i] = (ParamExternData) {values[i], nulls && nulls[i], PARAM_FLAG_CONST, list_nth_oid(select->param_types, i)};
+		options.params->params[i] = (ParamExternData){
+			values[i], nulls && nulls[i], PARAM_FLAG_CONST, list_nth_oid(select->param_types, i)};
 
 	SPI_connect();
 	if (select->plan == NULL)
 	{
-		SPIPlanPtr	plan = SPI_prepare_params(select->sql.data, set_up_parser, select, CURSOR_OPT_PARALLEL_OK);
+		SPIPlanPtr plan =
+			SPI_prepare_params(select->sql.data, set_up_parser, select, CURSOR_OPT_PARALLEL_OK);
 
 		if (SPI_keepplan(plan) != 0)
 			elog(ERROR, "could not prepare: %s", select->sql.data);

@@ -12,7 +12,7 @@
 typedef struct HcSelect HcSelect;
 
 /* Runs in the memory context of whoever started the query. */
-typedef void (*HcRowCallback) (TupleTableSlot *slot, void *arg);
+typedef void (*HcRowCallback)(TupleTableSlot *slot, void *arg);
 
 /* A query, with its plan, lasts as long as the memory context that was current. */
 extern HcSelect *hc_select_new(const HcTable *table);
@@ -23,7 +23,8 @@ extern void hc_select_equal(HcSelect *select, const HcColumn *column, Node *left
 extern Node *hc_select_param(HcSelect *select, Oid type);
 extern Node *hc_column_var(const HcTable *table, AttrNumber attno);
 
-extern void hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCallback callback, void *arg);
+extern void hc_select_run(HcSelect *select, const Datum *values, const bool *nulls,
+						  HcRowCallback callback, void *arg);
 extern DestReceiver *hc_row_receiver(HcRowCallback callback, void *arg);
 
 #endif

@@ -25,9 +25,9 @@
 
 typedef struct Described
 {
-	Oid			relid;
-	char		status;
-	HcTable    *table;
+	Oid relid;
+	char status;
+	HcTable *table;
 } Described;
 
 #define SH_PREFIX described
@@ -41,7 +41,7 @@ typedef struct Described
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-uint64		hc_catalog_epoch = 1;
+uint64 hc_catalog_epoch = 1;
 
 static described_hash *tables;
 static bool any_invalid;
@@ -59,7 +59,7 @@ static void
 relation_changed(Datum arg, Oid relid)
 {
 	described_iterator iterator;
-	Described  *described;
+	Described *described;
 
 	hc_catalog_epoch++;
 	if (OidIsValid(relid) && !any_partitioned)
@@ -86,7 +86,8 @@ catalog_changed(Datum affects_tables, int cache, uint32 hash)
 void
 hc_table_init(void)
 {
-	static const int about_tables[] = {AUTHOID, AUTHMEMROLEMEM, CASTSOURCETARGET, DATABASEOID, ENUMOID, NAMESPACEOID, OPEROID};
+	static const int about_tables[] = {AUTHOID, AUTHMEMROLEMEM, CASTSOURCETARGET, DATABASEOID,
+									   ENUMOID, NAMESPACEOID,	OPEROID};
 	static const int about_queries[] = {COLLOID, PROCOID, TYPEOID};
 
 	tables = described_create(TopMemoryContext, 16, NULL);
@@ -101,7 +102,7 @@ static void
 retire_invalid(void)
 {
 	described_iterator iterator;
-	Described  *described;
+	Described *described;
 
 	if (!any_invalid)
 		return;
@@ -119,7 +120,7 @@ retire_invalid(void)
 HcTable *
 hc_table_peek(Oid relid)
 {
-	Described  *described = described_lookup(tables, relid);
+	Described *described = described_lookup(tables, relid);
 
 	return described != NULL && described->table->valid ? described->table : NULL;
 }
@@ -127,13 +128,14 @@ hc_table_peek(Oid relid)
 static HcTable *
 describe(Oid relid)
 {
-	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "hotcache table", ALLOCSET_SMALL_SIZES);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "hotcache table", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	HcTable    *table = palloc0(sizeof(HcTable));
-	uint64		epoch = hc_catalog_epoch;
-	bool		found;
+	HcTable *table = palloc0(sizeof(HcTable));
+	uint64 epoch = hc_catalog_epoch;
+	bool found;
 
-	*table = (HcTable) {.relid = relid, .valid = true, .context = context};
+	*table = (HcTable){.relid = relid, .valid = true, .context = context};
 	hc_table_describe(table);
 	MemoryContextSwitchTo(caller);
 
@@ -153,7 +155,7 @@ describe(Oid relid)
 HcTable *
 hc_table_get(Oid relid)
 {
-	HcTable    *table = hc_table_peek(relid);
+	HcTable *table = hc_table_peek(relid);
 
 	return likely(table != NULL) ? table : describe(relid);
 }
@@ -163,19 +165,18 @@ hc_table_of_rowtype(Oid type)
 {
 	static struct
 	{
-		Oid			type;
-		Oid			relid;
-		uint64		epoch;
-	}			last;
+		Oid type;
+		Oid relid;
+		uint64 epoch;
+	} last;
 
 	if (likely(last.type == type && last.epoch == hc_catalog_epoch))
 		return last.relid;
 
-	Oid			relid = get_typ_typrelid(type);
+	Oid relid = get_typ_typrelid(type);
 
 	if (!OidIsValid(relid))
-		ereport(ERROR,
-				errcode(ERRCODE_WRONG_OBJECT_TYPE),
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("type %s is not the row type of a table", format_type_be(type)),
 				errhint("Name the table as NULL::my_table."));
 	last.type = type;
@@ -188,8 +189,7 @@ void
 hc_table_require_key(const HcTable *table)
 {
 	if (unlikely(table->key.count == 0))
-		ereport(ERROR,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table %s has no primary key", table->name),
 				errhint("Add one with ALTER TABLE ... ADD PRIMARY KEY."));
 }

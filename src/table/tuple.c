@@ -17,20 +17,22 @@ HcBytes
 hc_tuple_form(TupleDesc desc, Datum *values, bool *nulls)
 {
 	for (int i = 0; i < desc->natts; i++)
-		if (!nulls[i] && TupleDescAttr(desc, i)->attlen == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
-			values[i] = PointerGetDatum(detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+		if (!nulls[i] && TupleDescAttr(desc, i)->attlen == -1 &&
+			VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
+			values[i] = PointerGetDatum(
+				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
 
 	MinimalTuple tuple = hc_form_minimal_tuple(desc, values, nulls);
 
-	return (HcBytes) {(char *) tuple, (int) tuple->t_len};
+	return (HcBytes){(char *) tuple, (int) tuple->t_len};
 }
 
 /* Columns that are not asked for become NULL, so their TOAST rows are never read. */
 HcBytes
 hc_tuple_from_slot(TupleDesc desc, TupleTableSlot *slot, const Bitmapset *columns)
 {
-	Datum		values[MaxHeapAttributeNumber];
-	bool		nulls[MaxHeapAttributeNumber];
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
 
 	slot_getallattrs(slot);
 	for (int i = 0; i < desc->natts; i++)
@@ -45,5 +47,6 @@ hc_tuple_from_slot(TupleDesc desc, TupleTableSlot *slot, const Bitmapset *column
 void
 hc_tuple_deform(TupleDesc desc, HcBytes tuple, Datum *values, bool *nulls)
 {
-	heap_deform_tuple(heap_tuple_from_minimal_tuple((MinimalTuple) unconstify(char *, tuple.data)), desc, values, nulls);
+	heap_deform_tuple(heap_tuple_from_minimal_tuple((MinimalTuple) unconstify(char *, tuple.data)),
+					  desc, values, nulls);
 }

@@ -37,9 +37,9 @@
 
 typedef struct SyncTrigger
 {
-	HeapTuple	row;
+	HeapTuple row;
 	Form_pg_trigger form;
-	HcWatch		watch;			/* as if it were enabled ALWAYS */
+	HcWatch watch; /* as if it were enabled ALWAYS */
 } SyncTrigger;
 
 /*
@@ -49,9 +49,11 @@ typedef struct SyncTrigger
 char *
 hc_function_symbol(Oid function)
 {
-	HeapTuple	row = function >= FirstNormalObjectId ? SearchSysCache1(PROCOID, ObjectIdGetDatum(function)) : NULL;
-	char	   *symbol = NULL;
-	bool		isnull;
+	HeapTuple row = function >= FirstNormalObjectId ?
+						SearchSysCache1(PROCOID, ObjectIdGetDatum(function)) :
+						NULL;
+	char *symbol = NULL;
+	bool isnull;
 
 	if (row == NULL)
 		return NULL;
@@ -65,16 +67,17 @@ hc_function_symbol(Oid function)
 static bool
 parse_option(HcWatch *watch, const char *option)
 {
-	char		name[16];
-	int			value_start = 0;
-	double		milliseconds;
+	char name[16];
+	int value_start = 0;
+	double milliseconds;
 
 	if (sscanf(option, " %15[a-zA-Z] = %n", name, &value_start) != 1 || value_start == 0)
 		return false;
 	if (pg_strcasecmp(name, "replicate") == 0)
 		return parse_bool(option + value_start, &watch->replicate);
-	if (pg_strcasecmp(name, "ttl") != 0 || !parse_real(option + value_start, &milliseconds, GUC_UNIT_MS, NULL) ||
-		milliseconds <= 0 || milliseconds > HC_MAX_TTL / 1000.0)
+	if (pg_strcasecmp(name, "ttl") != 0 ||
+		!parse_real(option + value_start, &milliseconds, GUC_UNIT_MS, NULL) || milliseconds <= 0 ||
+		milliseconds > HC_MAX_TTL / 1000.0)
 		return false;
 	watch->ttl = Max((int64) (milliseconds * 1000), 1);
 	return true;
@@ -84,8 +87,9 @@ static const char *
 read_trigger(SyncTrigger *trigger, TupleDesc desc)
 {
 	Form_pg_trigger form = trigger->form;
-	bool		isnull;
-	const char *option = VARDATA_ANY(DatumGetByteaPP(heap_getattr(trigger->row, Anum_pg_trigger_tgargs, desc, &isnull)));
+	bool isnull;
+	const char *option = VARDATA_ANY(
+		DatumGetByteaPP(heap_getattr(trigger->row, Anum_pg_trigger_tgargs, desc, &isnull)));
 
 	for (int i = 0; i < form->tgnargs; i++, option += strlen(option) + 1)
 		if (!parse_option(&trigger->watch, option))
@@ -109,14 +113,16 @@ read_trigger(SyncTrigger *trigger, TupleDesc desc)
 static List *
 sync_triggers(Oid relid, Snapshot snapshot)
 {
-	Relation	catalog = table_open(TriggerRelationId, AccessShareLock);
-	List	   *triggers = NIL;
+	Relation catalog = table_open(TriggerRelationId, AccessShareLock);
+	List *triggers = NIL;
 	ScanKeyData key;
-	HeapTuple	row;
+	HeapTuple row;
 
-	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
 
-	SysScanDesc scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, snapshot, OidIsValid(relid) ? 1 : 0, &key);
+	SysScanDesc scan = systable_beginscan(catalog, TriggerRelidNameIndexId, true, snapshot,
+										  OidIsValid(relid) ? 1 : 0, &key);
 
 	while ((row = systable_getnext(scan)) != NULL)
 	{
@@ -138,8 +144,8 @@ sync_triggers(Oid relid, Snapshot snapshot)
 HcWatch
 hc_watch_inspect(Oid relid)
 {
-	HcWatch		watch = {.problem = "the table is not watched; call hotcache.watch()"};
-	ListCell   *cell;
+	HcWatch watch = {.problem = "the table is not watched; call hotcache.watch()"};
+	ListCell *cell;
 
 	foreach(cell, sync_triggers(relid, NULL))
 	{
@@ -148,7 +154,8 @@ hc_watch_inspect(Oid relid)
 
 		if (problem == NULL && trigger->form->tgenabled != TRIGGER_FIRES_ALWAYS)
 			problem = trigger->form->tgenabled == TRIGGER_DISABLED ?
-				"is disabled; enable it with ALTER TABLE" : "is not ENABLE ALWAYS" REMEDY;
+						  "is disabled; enable it with ALTER TABLE" :
+						  "is not ENABLE ALWAYS" REMEDY;
 		if (problem == NULL && !OidIsValid(watch.trigger))
 		{
 			watch = trigger->watch;
@@ -167,12 +174,12 @@ hc_watch_inspect(Oid relid)
 List *
 hc_watched_tables(void)
 {
-	List	   *relids = NIL;
-	ListCell   *cell;
+	List *relids = NIL;
+	ListCell *cell;
 
 	foreach(cell, sync_triggers(InvalidOid, NULL))
 	{
-		Oid			relid = ((SyncTrigger *) lfirst(cell))->form->tgrelid;
+		Oid relid = ((SyncTrigger *) lfirst(cell))->form->tgrelid;
 
 		if (relids == NIL || llast_oid(relids) != relid)
 			relids = lappend_oid(relids, relid);
@@ -184,7 +191,7 @@ hc_watched_tables(void)
 bool
 hc_watch_ever_replicated(Oid relid)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, sync_triggers(relid, SnapshotAny))
 		if (((SyncTrigger *) lfirst(cell))->watch.replicate)
@@ -199,7 +206,7 @@ hc_watch_ever_replicated(Oid relid)
 void
 hc_watch_promote(Oid relid)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, sync_triggers(relid, NULL))
 	{
@@ -208,7 +215,7 @@ hc_watch_promote(Oid relid)
 		if (trigger->watch.problem != NULL || trigger->form->tgenabled != TRIGGER_FIRES_ON_ORIGIN)
 			continue;
 
-		Relation	catalog = table_open(TriggerRelationId, RowExclusiveLock);
+		Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
 
 		trigger->form->tgenabled = TRIGGER_FIRES_ALWAYS;
 		PushActiveSnapshot(GetTransactionSnapshot());
@@ -232,22 +239,24 @@ run_ddl(const char *sql)
 char *
 hc_quoted_table_name(Oid relid)
 {
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
 }
 
 static void
 drop_trigger(Form_pg_trigger trigger)
 {
-	run_ddl(psprintf("DROP TRIGGER %s ON %s", quote_identifier(NameStr(trigger->tgname)), hc_quoted_table_name(trigger->tgrelid)));
+	run_ddl(psprintf("DROP TRIGGER %s ON %s", quote_identifier(NameStr(trigger->tgname)),
+					 hc_quoted_table_name(trigger->tgrelid)));
 }
 
 /* Changes nothing, and so keeps the entries, if the table is already watched like this. */
 void
 hc_watch_attach(Oid relid, int64 ttl, bool replicate)
 {
-	HcWatch		current = hc_watch_inspect(relid);
+	HcWatch current = hc_watch_inspect(relid);
 	const char *name = NULL;
-	ListCell   *cell;
+	ListCell *cell;
 
 	if (OidIsValid(current.trigger) && current.ttl == ttl && current.replicate == replicate &&
 		get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
@@ -269,7 +278,8 @@ hc_watch_attach(Oid relid, int64 ttl, bool replicate)
 	/* Named after the table, so that a watched table can become a partition of another. */
 	name = quote_identifier(name ? name : makeObjectName("hotcache", get_rel_name(relid), NULL));
 	run_ddl(psprintf("CREATE OR REPLACE TRIGGER %s AFTER INSERT OR UPDATE OR DELETE ON %s "
-					 "FOR EACH ROW EXECUTE FUNCTION hotcache.sync(%s%s%s)", name, hc_quoted_table_name(relid),
+					 "FOR EACH ROW EXECUTE FUNCTION hotcache.sync(%s%s%s)",
+					 name, hc_quoted_table_name(relid),
 					 ttl > 0 ? psprintf("'ttl=%.15gms'", (double) ttl / 1000) : "",
 					 ttl > 0 && replicate ? ", " : "", replicate ? "'replicate=true'" : ""));
 	run_ddl(psprintf("ALTER TABLE %s ENABLE ALWAYS TRIGGER %s", hc_quoted_table_name(relid), name));
@@ -278,7 +288,7 @@ hc_watch_attach(Oid relid, int64 ttl, bool replicate)
 void
 hc_watch_detach(Oid relid)
 {
-	ListCell   *cell;
+	ListCell *cell;
 
 	foreach(cell, sync_triggers(relid, NULL))
 		drop_trigger(((SyncTrigger *) lfirst(cell))->form);

@@ -12,11 +12,11 @@
 
 typedef struct HcWatch
 {
-	bool		attempted;		/* some trigger calls hotcache.sync() */
-	Oid			trigger;		/* the one that counts, if any does */
-	const char *problem;		/* if none does: why, and what to do */
-	int64		ttl;			/* in microseconds; 0 for none */
-	bool		replicate;
+	bool attempted;		 /* some trigger calls hotcache.sync() */
+	Oid trigger;		 /* the one that counts, if any does */
+	const char *problem; /* if none does: why, and what to do */
+	int64 ttl;			 /* in microseconds; 0 for none */
+	bool replicate;
 } HcWatch;
 
 extern char *hc_function_symbol(Oid function);
