@@ -17,6 +17,7 @@
 #include "commit/fence.h"
 #include "commit/prepared.h"
 #include "commit/slot.h"
+#include "feed/queue.h"
 #include "list/list.h"
 #include "region.h"
 #include "settings.h"
@@ -42,6 +43,7 @@ request_shared_memory(void)
 	hc_prepared_request();
 	hc_list_request();
 	hc_variant_request();
+	hc_queue_request();
 
 	/* The store takes all that is left. */
 	hc_store_request(hc_slot_request());

@@ -175,7 +175,7 @@ redo_prepare(const Changes *changes, const char *end)
 	for (const TableChanges *table = (const TableChanges *) (changes + 1);
 		 (const char *) table < end; table = next_table(table))
 		relids = lappend_oid(relids, table->relid);
-	hc_prepared_mark(changes->xid, changes->database, relids);
+	hc_prepared_mark(changes->xid, changes->database, relids, true);
 	list_free(relids);
 }
 

@@ -20,6 +20,8 @@
 #include "commit/fence.h"
 #include "commit/prepared.h"
 #include "commit/target.h"
+#include "feed/queue.h"
+#include "feed/record.h"
 #include "list/edit.h"
 #include "region.h"
 #include "settings.h"
@@ -80,6 +82,7 @@ fence(List *targets)
 
 	foreach(cell, targets)
 		hc_target_prepare(lfirst(cell));
+	hc_feed_prepare(targets);
 
 	/* From here on nothing fails, so exactly the targets in "fenced" have fences. */
 	fenced = list_concat(fenced, targets);
@@ -98,7 +101,8 @@ mark_prepared(List *targets)
 
 	foreach(cell, targets)
 		relids = lappend_oid(relids, ((HcTarget *) lfirst(cell))->relid);
-	hc_prepared_mark(GetTopFullTransactionId(), MyDatabaseId, relids);
+	hc_prepared_mark(GetTopFullTransactionId(), MyDatabaseId, relids,
+					 hc_feed_names_change(targets));
 }
 
 /* Acts on all that is staged so far. */
@@ -204,7 +208,10 @@ finish(bool committed)
 
 	phase = RUNNING;
 	if (fenced == NIL)
+	{
+		hc_feed_forget();
 		return;
+	}
 	if (committed)
 		HC_APPLY_DELAY();
 
@@ -218,7 +225,11 @@ finish(bool committed)
 	foreach(cell, fenced)
 		lift_fences(lfirst(cell));
 	hc_fence_withdraw();
+	if (committed)
+		hc_feed_commit();
 	LWLockRelease(hc_lock);
+	hc_queue_wake();
+	hc_feed_forget();
 	fenced = NIL;
 }
 
@@ -258,7 +269,10 @@ transaction_event(XactEvent event, void *arg)
 		case XACT_EVENT_PRE_PREPARE:
 			hc_barrier_raise();
 			if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+			{
+				hc_prepared_rouse_followers();
 				break;
+			}
 			phase = event == XACT_EVENT_PRE_COMMIT ? COMMITTING : PREPARING;
 			seal();
 			break;

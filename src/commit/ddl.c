@@ -16,6 +16,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config.h"
@@ -30,6 +31,7 @@
 #include "commit/ddl.h"
 #include "commit/slot.h"
 #include "commit/stage.h"
+#include "feed/record.h"
 #include "settings.h"
 #include "table/watch.h"
 
@@ -106,6 +108,7 @@ changes_definition(ObjectAccessType access, Oid catalog, Oid object)
 		case TSConfigRelationId:
 		case TSDictionaryRelationId:
 			return access == OAT_POST_ALTER || access == OAT_DROP;
+		case NamespaceRelationId:
 		case TypeRelationId:
 			return access == OAT_POST_ALTER;
 		default:
@@ -122,6 +125,9 @@ object_accessed(ObjectAccessType access, Oid catalog, Oid object, int column, vo
 		dropped_database = object;
 	else if (changes_definition(access, catalog, object))
 		hc_stage_table(ProcedureRelationId, NIL, false);
+	if (access == OAT_POST_ALTER &&
+		(catalog == NamespaceRelationId || (catalog == TypeRelationId && type_is_enum(object))))
+		hc_feed_note_renaming();
 }
 
 void

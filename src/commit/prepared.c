@@ -13,13 +13,17 @@
 #include "access/twophase.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "storage/procarray.h"
+#include "utils/snapmgr.h"
 
 #include "commit/clock.h"
 #include "commit/prepared.h"
 #include "commit/slot.h"
+#include "feed/queue.h"
+#include "feed/record.h"
 #include "region.h"
 #include "settings.h"
 
@@ -30,6 +34,7 @@ typedef struct Marker
 	FullTransactionId xid;
 	HcTick prepared_at;
 	Oid database;
+	bool renames; /* see hc_feed_names_change */
 	int table_count;
 	Oid tables[MARKER_TABLES]; /* InvalidOid stands for all of the database */
 } Marker;
@@ -46,6 +51,7 @@ typedef struct Prepared
 {
 	ServerRole role; /* for which the barrier was raised */
 	FullTransactionId barrier;
+	bool had_stragglers; /* transactions were open when a primary raised it */
 	int marker_count;
 	Marker markers[FLEXIBLE_ARRAY_MEMBER];
 } Prepared;
@@ -87,8 +93,20 @@ has_ended(FullTransactionId xid)
 }
 
 static void
+announce(const Marker *marker)
+{
+	for (int table = 0; table < marker->table_count; table++)
+		if (marker->tables[table] != ProcedureRelationId)
+			hc_feed_flush(marker->database, marker->tables[table]);
+	if (marker->renames)
+		hc_feed_flush(marker->database, InvalidOid);
+}
+
+static void
 settle_marker(FullTransactionId xid)
 {
+	bool committed = !RecoveryInProgress() && TransactionIdDidCommit(XidFromFullTransactionId(xid));
+
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
 	for (int i = shared->marker_count - 1; i >= 0; i--)
 	{
@@ -100,10 +118,13 @@ settle_marker(FullTransactionId xid)
 			hc_slots_flush_at(marker->database, marker->tables[table], hc_clock_next(),
 							  HC_INVALIDATED);
 		hc_clock_publish_commit(xid, marker->prepared_at);
+		if (committed)
+			announce(marker);
 		*marker = shared->markers[shared->marker_count - 1];
 		HC_STORE(shared->marker_count, shared->marker_count - 1);
 	}
 	LWLockRelease(hc_lock);
+	hc_queue_wake();
 }
 
 /* Flushes for each marked transaction that has ended; returns whether there was any. */
@@ -134,6 +155,22 @@ hc_prepared_settle(void)
 	return settled;
 }
 
+/*
+ * For a transaction that ends with no xid.  If it wrote WAL it may have been
+ * COMMIT PREPARED, so an empty item sends the feed's followers to find out.
+ */
+void
+hc_prepared_rouse_followers(void)
+{
+	if (likely(XactLastRecEnd == InvalidXLogRecPtr) || !hc_queue_is_followed(MyDatabaseId) ||
+		(HC_LOAD(shared->marker_count) == 0 && !HC_LOAD(shared->had_stragglers)))
+		return;
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	hc_queue_append(MyDatabaseId, (HcBytes){"", 0});
+	LWLockRelease(hc_lock);
+	hc_queue_wake();
+}
+
 static bool
 add_marker(Marker *marker)
 {
@@ -152,9 +189,9 @@ add_marker(Marker *marker)
 }
 
 void
-hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids)
+hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids, bool renames)
 {
-	Marker marker = {.xid = xid, .database = database, .table_count = 1};
+	Marker marker = {.xid = xid, .database = database, .renames = renames, .table_count = 1};
 
 	if (max_prepared_xacts == 0 || HC_FAULT(PREPARED))
 		return; /* PREPARE is about to fail */
@@ -205,11 +242,14 @@ hc_barrier_raise(void)
 		return;
 
 	FullTransactionId next = ReadNextFullTransactionId();
+	bool any_open = role == ROLE_PRIMARY && TransactionIdPrecedes(GetOldestActiveTransactionId(),
+																  XidFromFullTransactionId(next));
 
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
 	if (shared->role < role)
 	{
 		HC_STORE(shared->barrier.value, next.value);
+		HC_STORE(shared->had_stragglers, any_open);
 		hc_slots_flush_at(InvalidOid, InvalidOid, hc_clock_next(), HC_INVALIDATED);
 		hc_clock_publish();
 		HC_STORE(shared->role, role);
@@ -231,4 +271,33 @@ hc_barrier_admits(Snapshot snapshot)
 
 	return TransactionIdFollowsOrEquals(snapshot->xmin, XidFromFullTransactionId(barrier)) ||
 		   hc_xid_is_ancient(barrier);
+}
+
+/* On a primary: may a transaction from before the barrier have ended since this process last asked?
+ */
+bool
+hc_barrier_has_lost_straggler(void)
+{
+	static int last_count = -1;
+	int count = 0;
+
+	hc_barrier_raise();
+	if (likely(!HC_LOAD(shared->had_stragglers)) || last_count == 0)
+		return false;
+
+	Snapshot snapshot = GetLatestSnapshot();
+	TransactionId barrier = (TransactionId) HC_LOAD(shared->barrier.value);
+
+	/* A snapshot takes all from its xmax on to be running, and does not list them. */
+	if (TransactionIdPrecedes(snapshot->xmax, barrier))
+		count = (int) (barrier - snapshot->xmax);
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		count += TransactionIdPrecedes(snapshot->xip[i], barrier);
+	if (hc_xid_is_ancient(FullTransactionIdFromU64(HC_LOAD(shared->barrier.value))))
+		count = 0;
+
+	bool changed = count != last_count;
+
+	last_count = count;
+	return changed;
 }

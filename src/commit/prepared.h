@@ -12,11 +12,13 @@
 
 extern void hc_prepared_request(void);
 
-extern void hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids);
+extern void hc_prepared_mark(FullTransactionId xid, Oid database, const List *relids, bool renames);
 extern bool hc_prepared_touches(Oid relid);
 extern bool hc_prepared_settle(void);
+extern void hc_prepared_rouse_followers(void);
 
 extern void hc_barrier_raise(void);
 extern bool hc_barrier_admits(Snapshot snapshot);
+extern bool hc_barrier_has_lost_straggler(void);
 
 #endif

@@ -187,6 +187,13 @@ hc_watched_tables(void)
 	return relids;
 }
 
+/* True if the table has our trigger, or had when this transaction began; sometimes also if not. */
+bool
+hc_watch_ever_attempted(Oid relid)
+{
+	return sync_triggers(relid, SnapshotAny) != NIL;
+}
+
 /* True if the table is replicated, or was when this transaction began; sometimes also if not. */
 bool
 hc_watch_ever_replicated(Oid relid)

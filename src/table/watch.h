@@ -24,6 +24,7 @@ extern char *hc_quoted_table_name(Oid relid);
 
 extern HcWatch hc_watch_inspect(Oid relid);
 extern List *hc_watched_tables(void);
+extern bool hc_watch_ever_attempted(Oid relid);
 extern bool hc_watch_ever_replicated(Oid relid);
 
 extern void hc_watch_attach(Oid relid, int64 ttl, bool replicate);
