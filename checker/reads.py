@@ -192,7 +192,9 @@ def index_listing(rng: Random, table: Table, index: Index, rows: Table) -> Listi
     if not prefix:
         return Listing(rows, tables, {}, f"'{index.name}'", select)
     values = [term.value(f"p / {3**i}") for i, term in enumerate(prefix)]
-    arguments = {"filter": pass_as_one(rng, values, prefix[0].type.wider)}
+    # Text would be taken for the first column's value, so several values go as a row.
+    as_one = pass_as_one(rng, values, prefix[0].type.wider)
+    arguments = {"filter": f"ROW({', '.join(values)})" if len(values) > 1 else as_one}
     return Listing(rows, tables, arguments, f"'{index.name}', a.filter", select, values)
 
 

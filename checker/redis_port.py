@@ -25,6 +25,7 @@ LEDGER_ROWS = 4
 LEDGER = [
     "CREATE TABLE ledger (id int PRIMARY KEY, version int NOT NULL)",
     f"CREATE INDEX ledger_order ON ledger (((id + version) % {LEDGER_ROWS}))",
+    "CREATE INDEX ledger_even ON ledger (id) WHERE version % 2 = 0",
     f"INSERT INTO ledger SELECT generate_series(0, {LEDGER_ROWS - 1}), 0",
     f"GRANT SELECT ON ledger TO {definitions.READER}",
     "SELECT hotcache.watch('ledger')",
@@ -107,6 +108,7 @@ class LedgerReader(PortActor):
             if len(versions) != 1 or min(versions) < seen:
                 raise Finding(f"the port gave {rows} after version {seen} was visible")
             seen = min(versions)
+            self.total()
         if seen > self.committed_version():
             raise Finding(f"the port gave version {seen} before it was committed")
         self.trial.stop.wait(0.001)
@@ -123,6 +125,11 @@ class LedgerReader(PortActor):
 
     def mget(self) -> list[Any]:
         return self.fetch("MGET", *(f"{definitions.SCHEMA}.ledger:{i}" for i in range(LEDGER_ROWS)))
+
+    def total(self) -> None:
+        (total,) = self.fetch("HC.TOTAL", f"{definitions.SCHEMA}.ledger_even")
+        if total not in (0, LEDGER_ROWS):
+            raise Finding(f"the port counted {total} rows, which no snapshot has")
 
     def page(self) -> list[Any]:
         table = f"{definitions.SCHEMA}.ledger"

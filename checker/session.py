@@ -28,6 +28,9 @@ REFUSED_WRITE = {
     "23514",  # check_violation: the partition is detached
 }
 
+# PostgreSQL's own failure when an upsert meets DETACH PARTITION CONCURRENTLY.
+SERVER_RACE = "invalid arbiter index list"
+
 
 class Finding(Exception):
     """Something that hotcache must never do."""
@@ -94,7 +97,7 @@ class Actor(threading.Thread):
         super().__init__(name=name, daemon=True)
         self.trial = trial
         self.tally = Tally()
-        self.history: deque[str] = deque(maxlen=12)
+        self.history: deque[str] = deque(maxlen=8)
 
     def act(self) -> None:
         raise NotImplementedError
@@ -114,7 +117,7 @@ class Actor(threading.Thread):
             self.close()
 
     def report(self, what: str) -> None:
-        history = "".join(f"\n    {sql[:400]}" for sql in list(self.history))
+        history = "".join(f"\n    {sql[:300]}" for sql in list(self.history))
         self.trial.findings.append(f"{what}\n  last statements of {self.name}:{history}")
         self.trial.stop.set()
 
@@ -152,7 +155,7 @@ class Session(Actor):
             with self.trial.unsettling(step.unsettles):
                 cursor = self.connection.execute(step.sql.encode())
         except psycopg.Error as error:
-            if error.sqlstate not in CONTENTION | REFUSED_WRITE:
+            if error.sqlstate not in CONTENTION | REFUSED_WRITE and str(error) != SERVER_RACE:
                 raise Finding(f"unexpected error {error.sqlstate}: {error}") from error
             self.roll_back()
             return False

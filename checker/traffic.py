@@ -26,7 +26,7 @@ SETTINGS = {
 # The work of one comparing statement, in single-row reads. Short statements put many fresh
 # snapshots next to commits; long ones keep reading while commits overtake their snapshot.
 BRIEF = (8,)
-MIXED = (8, 8, 50, 2000, 8000)
+MIXED = (8, 8, 8, 50, 400, 4000)
 
 
 @dataclass
