@@ -20,6 +20,7 @@
 #include "feed/queue.h"
 #include "list/list.h"
 #include "region.h"
+#include "resp/resp.h"
 #include "settings.h"
 #include "sql/dependency.h"
 #include "standby.h"
@@ -71,6 +72,7 @@ _PG_init(void)
 	hc_commit_init();
 	hc_standby_init();
 	hc_worker_register();
+	hc_resp_init();
 	MarkGUCPrefixReserved("hotcache");
 
 	next_request_hook = shmem_request_hook;

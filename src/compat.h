@@ -13,6 +13,8 @@
 #include "varatt.h"
 #define hc_schema_aclcheck(oid, role, mode) object_aclcheck(NamespaceRelationId, oid, role, mode)
 #define hc_function_aclcheck(oid, role, mode) object_aclcheck(ProcedureRelationId, oid, role, mode)
+#define hc_database_aclcheck(oid, role, mode) object_aclcheck(DatabaseRelationId, oid, role, mode)
+#define hc_get_settings(count) get_guc_variables(count)
 #define hc_table_ownercheck(oid, role) object_ownercheck(RelationRelationId, oid, role)
 #define hc_lend_range_table(pstate, query) \
 	((pstate)->p_rtable = (query)->rtable, (pstate)->p_rteperminfos = (query)->rteperminfos)
@@ -21,6 +23,8 @@
 #else
 #define hc_schema_aclcheck(oid, role, mode) pg_namespace_aclcheck(oid, role, mode)
 #define hc_function_aclcheck(oid, role, mode) pg_proc_aclcheck(oid, role, mode)
+#define hc_database_aclcheck(oid, role, mode) pg_database_aclcheck(oid, role, mode)
+#define hc_get_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define hc_table_ownercheck(oid, role) pg_class_ownercheck(oid, role)
 #define hc_lend_range_table(pstate, query) ((pstate)->p_rtable = (query)->rtable)
 /* Only 15 lets an entry ask for no privilege, which saves the executor a check. */
@@ -32,10 +36,12 @@
 #if PG_VERSION_NUM >= 170000
 #define hc_my_proc_number() MyProcNumber
 #define hc_transam_variables TransamVariables
+#define hc_create_wait_set(size) CreateWaitEventSet(NULL, size)
 #define hc_wait_event(name) WaitEventExtensionNew(name)
 #else
 #define hc_my_proc_number() (MyProc->pgprocno)
 #define hc_transam_variables ShmemVariableCache
+#define hc_create_wait_set(size) CreateWaitEventSet(TopMemoryContext, size)
 #define hc_wait_event(name) PG_WAIT_EXTENSION
 #endif
 

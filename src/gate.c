@@ -308,6 +308,10 @@ hc_read_lock_partitions(HcRead *read)
 bool
 hc_read_open_latest(HcRead *read, HcTable *table)
 {
+	/* Only other processes may have read the table so far. */
+	if (unlikely(table->slot == HC_NO_SLOT ||
+				 !hc_slot_holds(table->slot, MyDatabaseId, table->relid)))
+		table->slot = hc_slot_find(MyDatabaseId, table->relid);
 	*read = (HcRead){.table = table, .slot = table->slot};
 	begin_attempt(read);
 	if (!table->valid || hc_table_obstacle(table) != NULL)

@@ -189,6 +189,19 @@ render(HcRead *read, HcForm *form, HcRow *row)
 	}
 }
 
+/* Renders a copy of a TUPLE that hc_rows_probe found, and caches the result.  Needs a transaction.
+ */
+void
+hc_rows_render(HcRead *read, HcForm *form, const HcKey *key, HcRow *row)
+{
+	HcKeys chunk = {.count = 1, .keys = unconstify(HcKey *, key)};
+	bool is_new = true;
+
+	render(read, form, row);
+	if (form->keep && read->table->valid)
+		fill(read, form->kind, form->variant, &chunk, row, &is_new);
+}
+
 static void
 complete_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows)
 {

@@ -44,6 +44,7 @@ hc_form_of_tuples(HcTable *table)
 
 extern int hc_rows_probe(const HcRead *read, const HcForm *form, const HcKey *keys, int count,
 						 HcRow *rows);
+extern void hc_rows_render(HcRead *read, HcForm *form, const HcKey *key, HcRow *row);
 extern void hc_rows_read(HcRead *read, HcForm *form, const HcKeys *keys, HcRowSink sink, void *arg);
 
 /* From fetch.c. */

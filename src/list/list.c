@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/condition_variable.h"
 #include "storage/ipc.h"
@@ -123,8 +124,12 @@ look_up(const Request *request, const HcSlice *slice, HcListView *view)
 	if (view->corrections == NIL)
 		return true;
 
+	/* Unless somebody with a snapshot folds the log, it fills up and the list is lost. */
+	if (view->should_fold && request->read->snapshot == NULL)
+		return false;
+
 	/* Comparing items needs a transaction; without one, only the total can be corrected. */
-	if (request->read->snapshot == NULL)
+	if (!IsTransactionState())
 	{
 		view->count = 0;
 		view->complete = false;

@@ -147,8 +147,7 @@ hc_list_value_read(HcEntry *entry, const HcRead *read, const HcSlice *slice, HcL
 	bool up_to_date = collect_corrections(header, read, view);
 	int corrections = list_length(view->corrections);
 
-	view->should_fold = up_to_date && read->snapshot != NULL &&
-						corrections > header->log_start / HEAD_BYTES_PER_EDIT;
+	view->should_fold = up_to_date && corrections > header->log_start / HEAD_BYTES_PER_EDIT;
 	if (slice == NULL || view->should_fold)
 		copy_items(header, 0, header->count, view);
 	else if (slice->limit == 0)

@@ -205,6 +205,15 @@ hc_argument_key(HcArgument *argument, const HcLayout *layout, Datum value, bool 
 				errhint("Write a composite key as ROW('a', 1) or as '(a,1)'."));
 }
 
+void
+hc_check_filter_count(const HcLayout *layout, int given)
+{
+	if (given > layout->count)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("filter has more values than the index has columns"),
+				errdetail("The filter has %d and the index has %d.", given, layout->count));
+}
+
 /* Values for some leading columns: a scalar or ROW(..). */
 void
 hc_argument_filter(HcArgument *argument, const HcLayout *layout, Datum value, bool isnull, Oid type)
@@ -216,11 +225,7 @@ hc_argument_filter(HcArgument *argument, const HcLayout *layout, Datum value, bo
 		given = add_fields(argument, layout, value);
 	else
 		hc_argument_add(argument, layout, value, isnull, type);
-
-	if (given > layout->count)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("filter has more values than the index has columns"),
-				errdetail("The filter has %d and the index has %d.", given, layout->count));
+	hc_check_filter_count(layout, given);
 }
 
 void

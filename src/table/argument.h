@@ -44,6 +44,7 @@ extern void hc_argument_key(HcArgument *argument, const HcLayout *layout, Datum 
 							Oid type);
 extern void hc_argument_filter(HcArgument *argument, const HcLayout *layout, Datum value,
 							   bool isnull, Oid type);
+extern void hc_check_filter_count(const HcLayout *layout, int given);
 
 extern void hc_keys_begin(HcKeys *keys, int capacity);
 extern void hc_keys_add(HcKeys *keys, const HcLayout *layout, const HcArgument *argument);

@@ -1,0 +1,213 @@
+/*
+ * reads.c
+ *		The commands that read, as the listener runs them.
+ *
+ * Each is answered from the cache if that can be done at once, and otherwise
+ * handed whole to a reader.  Errors, too, are left for a reader to word.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "resp/access.h"
+#include "resp/hits.h"
+#include "resp/pool.h"
+#include "resp/reads.h"
+#include "resp/reply.h"
+
+/* The reads between MULTI and EXEC, which share a snapshot. */
+typedef struct HcMulti
+{
+	StringInfoData requests;
+	int count;
+	bool only_gets;
+	bool spoiled;
+} HcMulti;
+
+/* GETs that a reader has.  They stay in the input until they are answered. */
+typedef struct PendingGets
+{
+	int count;
+	int bytes;
+} PendingGets;
+
+static void
+append_replies(HcClient *client, HcArg replies)
+{
+	appendBinaryStringInfoNT(hc_client_output(client), replies.data, (int) replies.len);
+}
+
+static void
+finish_gets(HcClient *client, const HcOutcome *outcome, HcArg replies, void *context)
+{
+	const PendingGets *gets = context;
+
+	/* Find out which of them fails. */
+	if (outcome->status == HC_JOB_FAILED && gets->count > 1)
+	{
+		client->unbatched = gets->count;
+		return;
+	}
+	for (int i = outcome->status == HC_JOB_DONE ? 1 : gets->count; i > 0; i--)
+		append_replies(client, replies);
+	client->in.cursor += gets->bytes;
+}
+
+/*
+ * Answer GETs up to the first miss, and hand over the rest.  Were later hits
+ * answered now, they could be older than the miss before them.
+ */
+void
+hc_run_gets(HcClient *client, const HcGets *gets)
+{
+	int served = hc_serve_gets(client, gets->keys, gets->count);
+
+	client->in.cursor = gets->starts[served];
+	if (client->unbatched > 0)
+		client->unbatched--;
+	if (served == gets->count || hc_client_output_is_full(client))
+		return;
+
+	HcArg rest = {client->in.data + client->in.cursor,
+				  gets->starts[gets->count] - client->in.cursor};
+	PendingGets *pending =
+		hc_pool_submit(client, client->role->oid, rest, finish_gets, sizeof(PendingGets));
+
+	*pending = (PendingGets){gets->count - served, (int) rest.len};
+}
+
+static void
+finish_command(HcClient *client, const HcOutcome *outcome, HcArg replies, void *context)
+{
+	append_replies(client, replies);
+}
+
+static void
+hand_over(const HcCall *call)
+{
+	(void) hc_pool_submit(call->client, call->client->role->oid, call->source, finish_command, 0);
+}
+
+void
+hc_command_mget(const HcCall *call)
+{
+	if (!hc_serve_mget(call->client, call->argv + 1, call->argc - 1))
+		hand_over(call);
+}
+
+void
+hc_command_exists(const HcCall *call)
+{
+	if (!hc_serve_exists(call->client, call->argv + 1, call->argc - 1))
+		hand_over(call);
+}
+
+/* HC.PAGE and HC.TOTAL */
+void
+hc_command_list(const HcCall *call)
+{
+	if (!hc_serve_list(call->client, call->argv, call->argc))
+		hand_over(call);
+}
+
+void
+hc_command_multi(const HcCall *call)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	HcMulti *multi = palloc0(sizeof(HcMulti));
+
+	initStringInfo(&multi->requests);
+	MemoryContextSwitchTo(caller);
+	multi->only_gets = true;
+	call->client->multi = multi;
+	hc_reply_status(call->out, "OK");
+}
+
+void
+hc_multi_queue(const HcCall *call)
+{
+	HcMulti *multi = call->client->multi;
+
+	if (multi->requests.len + call->source.len > HC_MAX_REQUEST_BYTES)
+	{
+		hc_reply_error(call->out, "ERR transaction is too long");
+		multi->spoiled = true;
+		return;
+	}
+	appendBinaryStringInfo(&multi->requests, call->source.data, (int) call->source.len);
+	multi->count++;
+	multi->only_gets &= hc_arg_is(call->argv[0], "get");
+	hc_reply_status(call->out, "QUEUED");
+}
+
+/* A command was refused, so EXEC must be. */
+void
+hc_multi_spoil(HcClient *client)
+{
+	if (client->multi != NULL)
+		client->multi->spoiled = true;
+}
+
+void
+hc_multi_discard(HcClient *client)
+{
+	if (client->multi == NULL)
+		return;
+	pfree(client->multi->requests.data);
+	pfree(client->multi);
+	client->multi = NULL;
+}
+
+/* A transaction of GETs has the reply of one MGET. */
+static bool
+serve_as_mget(HcClient *client, HcArg requests, int count)
+{
+	HcArg *keys = palloc(count * sizeof(HcArg));
+	HcArg argv[2];
+	HcRequest request = {.argv = argv};
+
+	for (int i = 0; hc_next_request(&requests, &request); i++)
+		keys[i] = argv[1];
+	return hc_serve_mget(client, keys, count);
+}
+
+static void
+finish_exec(HcClient *client, const HcOutcome *outcome, HcArg replies, void *context)
+{
+	if (outcome->status == HC_JOB_DONE)
+		hc_reply_array(hc_client_output(client), client->multi->count);
+	append_replies(client, replies);
+	hc_multi_discard(client);
+}
+
+void
+hc_command_exec(const HcCall *call)
+{
+	HcClient *client = call->client;
+	HcMulti *multi = client->multi;
+
+	if (multi == NULL)
+	{
+		hc_reply_error(call->out, "ERR EXEC without MULTI");
+		return;
+	}
+
+	HcArg requests = {multi->requests.data, multi->requests.len};
+
+	if (multi->spoiled)
+		hc_reply_error(call->out, "EXECABORT Transaction discarded because of previous errors.");
+	else if (!multi->only_gets || !serve_as_mget(client, requests, multi->count))
+		(void) hc_pool_submit(client, client->role->oid, requests, finish_exec, 0);
+	if (client->job == NULL)
+		hc_multi_discard(client);
+}
+
+void
+hc_command_discard(const HcCall *call)
+{
+	if (call->client->multi == NULL)
+		hc_reply_error(call->out, "ERR DISCARD without MULTI");
+	else
+		hc_reply_status(call->out, "OK");
+	hc_multi_discard(call->client);
+}
