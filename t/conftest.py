@@ -2,8 +2,9 @@
 
 import itertools
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import psycopg
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -36,6 +37,9 @@ def db(request, cluster):
         session.run(getattr(request.module, "SCHEMA", ""))
     yield name
     cluster.close_sessions()
+    # Files are much cheaper to remove before the kernel has written them out.
+    with suppress(psycopg.OperationalError), cluster.connect() as session:
+        session.run(f"DROP DATABASE IF EXISTS {name} (FORCE)")
 
 
 @pytest.fixture
