@@ -4,7 +4,7 @@ import json
 import subprocess
 
 import pytest
-import redis
+import redis  # type: ignore[import]
 
 from harness import ROOT
 from resp import port_of, port_settings, prepare

@@ -101,9 +101,9 @@ def test_killed_listener(start):
 @pytest.mark.parametrize("mode", ["fast", "smart"])
 def test_shutdown_with_clients(start, mode):
     server = start()
-    idle, (stuck, _) = Client(server), stuck_client(server)
+    clients = [Client(server), stuck_client(server)[0]]
     server.stop(mode)
-    assert idle.is_closed()
+    assert clients[0].is_closed()
     assert "database system is shut down" in server.log()
     assert "abnormal" not in server.log()
 
