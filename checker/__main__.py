@@ -51,14 +51,11 @@ def describe_use(counters: Counter[str]) -> dict[str, float]:
 
 
 def check_server(admin: Connection) -> None:
-    superuser, prepared, encoding = admin.execute(
-        "SELECT current_setting('is_superuser')::bool,"
-        " current_setting('max_prepared_transactions')::int, current_setting('server_encoding')"
+    prepared, encoding = admin.execute(
+        "SELECT current_setting('max_prepared_transactions')::int, getdatabaseencoding()"
     ).fetchall()[0]
-    if not superuser or prepared < 4 or encoding != "UTF8":
-        raise psycopg.OperationalError(
-            "the checker needs a superuser, a UTF8 database and max_prepared_transactions >= 4"
-        )
+    if prepared < 4 or encoding != "UTF8":
+        raise psycopg.OperationalError("needs a UTF8 database and max_prepared_transactions >= 4")
     admin.execute("CREATE EXTENSION IF NOT EXISTS hotcache")
 
 
