@@ -7,12 +7,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/acl.h"
 
 #include "commit/fence.h"
+#include "compat.h"
 #include "list/edit.h"
 
 typedef struct KeyedEdit
@@ -29,6 +33,28 @@ struct HcListEditor
 	ExprContext *context;					/* NULL until an expression needs it */
 	List *edits;
 };
+
+static bool
+is_forbidden(Oid function, void *unused)
+{
+	return hc_function_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK;
+}
+
+static bool
+calls_forbidden(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, is_forbidden, NULL) ||
+							expression_tree_walker(node, calls_forbidden, NULL));
+}
+
+/* Compiling checks EXECUTE, which the write itself may not have needed: a DELETE does not. */
+static bool
+may_compile(const HcList *list)
+{
+	return !calls_forbidden(list->predicate, NULL) &&
+		   !calls_forbidden((Node *) list->filter_exprs, NULL) &&
+		   !calls_forbidden((Node *) list->item_exprs, NULL);
+}
 
 static List *
 compile_all(const List *exprs)
@@ -68,7 +94,7 @@ hc_list_editor_begin(HcTable *table, const HcListShapes *shapes, uint32 *dropped
 	{
 		HcList *list = hc_list_find(table, &shapes->shapes[i]);
 
-		if (list == NULL || !list->editable)
+		if (list == NULL || !list->editable || (list->item_states == NIL && !may_compile(list)))
 		{
 			*dropped_shapes |= 1U << i;
 			continue;
