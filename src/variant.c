@@ -11,6 +11,8 @@
 #include "common/cryptohash.h"
 #include "common/sha2.h"
 #include "miscadmin.h"
+#include "utils/bytea.h"
+#include "utils/float.h"
 
 #include "region.h"
 #include "settings.h"
@@ -53,7 +55,10 @@ hc_variant_of(const StringInfoData *description)
 	return Max(digest[0], 1);
 }
 
-/* Appends the role and the resolved search path, on which a user's code may depend. */
+/*
+ * Appends what a user's IMMUTABLE code may still depend on: the role, the resolved
+ * search path, and the settings of output functions that are marked IMMUTABLE.
+ */
 void
 hc_describe_caller(StringInfo description)
 {
@@ -63,6 +68,8 @@ hc_describe_caller(StringInfo description)
 	ListCell *cell;
 
 	hc_append_value(description, role);
+	hc_append_value(description, extra_float_digits);
+	hc_append_value(description, bytea_output);
 	hc_append_value(description, length);
 	foreach(cell, path)
 		hc_append_value(description, lfirst_oid(cell));

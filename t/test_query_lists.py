@@ -261,3 +261,17 @@ def test_computed_checks_the_execute_privilege(a, b, db):
     assert b.cached(label(1)) == "APPLE"
     a.run("REVOKE EXECUTE ON FUNCTION label FROM PUBLIC")
     b.fails(label(1), "42501")
+
+
+@pytest.mark.parametrize(
+    "expression, setting",
+    [("pi()::text", "extra_float_digits = -9"), ("'a'::bytea::text", "bytea_output = escape")],
+)
+def test_output_functions_that_are_marked_immutable_but_follow_a_setting(a, b, expression, setting):
+    define_label(a, expression)
+    usual = a.text(f"SELECT {expression}")
+    read = page(f"SELECT 1 WHERE {expression} = '{usual}'")
+    assert [a.cached(read), a.cached(label(1))] == ["apple", usual]
+    b.run(f"SET {setting}")
+    assert b.cached(read) == ""
+    assert b.cached(label(1)) == b.text(f"SELECT {expression}")
