@@ -57,6 +57,17 @@ def c(cluster, db):
     return cluster.connect(db)
 
 
+@pytest.fixture
+def icu(a):
+    """Skips the test on a server without ICU, and creates the collation "caseless"."""
+    if not a.run("SELECT FROM pg_collation WHERE collprovider = 'i' AND collname = 'en-x-icu'"):
+        pytest.skip("the server was built without ICU")
+    a.run(
+        """CREATE COLLATION caseless
+           (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"""
+    )
+
+
 class TapReporter:
     """Prints a line for each test, and one for each failure to collect, set up or tear down."""
 

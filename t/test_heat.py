@@ -206,3 +206,17 @@ def test_worker_restarts(a, configure):
     assert a.hit(names(1)) == "apple"
     configure({"hotcache.refresh_interval": "1s"})
     a.wait_until(EMPTY)
+
+
+def test_more_tables_than_a_small_store_can_track(a, b):
+    tables = [f"t{i}" for i in range(100)]
+    for table in tables:
+        a.run(f"CREATE TABLE {table} (id int PRIMARY KEY); SELECT hotcache.watch('{table}')")
+    for key in 1, 2:
+        for table in tables:
+            read = f"SELECT hotcache.get_json('{table}', {key}), hotcache.total('{table}_pkey')"
+            assert b.text(read) == f"NULL|{key - 1}"
+            a.run(f"INSERT INTO {table} VALUES ({key})")
+            assert b.text(read) == f'{{"id":{key}}}|{key}'
+    a.run("SELECT hotcache.flush()")
+    assert b.cached("SELECT hotcache.total('t99_pkey')") == "2"

@@ -258,7 +258,9 @@ def random_write(rng):
 
 
 @pytest.mark.parametrize("index, value, condition, order", ORDERS)
-def test_edited_list_equals_select(a, b, index, value, condition, order):
+def test_edited_list_equals_select(request, a, b, index, value, condition, order):
+    if "icu" in index:
+        request.getfixturevalue("icu")
     rng = random.Random(index)
     a.run(f"CREATE INDEX list ON song {index}")
     arguments = f"'list', {value}" if value else "'list'"

@@ -36,37 +36,40 @@ KEYS = [
     ("size", "'small'", "'small'::size", "'large'::size"),
     ("positive", "7", "7", "-7"),
     ("citext", "'Mixed'", "'mIXED'::citext", "'other'::citext"),
-    ("text COLLATE caseless", "'Mixed'", "'mIXED'", "'other'"),
 ]
+
+
+def check_key_type(a, b, key_type, stored, equal, absent):
+    a.run(f"CREATE TABLE t (id {key_type} PRIMARY KEY, v int); SELECT hotcache.watch('t')")
+    reads = [
+        f"SELECT v FROM hotcache.get(NULL::t, {equal})",
+        f"SELECT hotcache.get_json('t', {equal}) ->> 'v'",
+    ]
+    assert b.text(reads[0]) == "", key_type
+    for value, write in enumerate([f"INSERT INTO t VALUES ({stored}, 0)", "UPDATE t SET v = 1"]):
+        a.run(write)
+        assert b.text(f"SELECT v FROM t WHERE id = {equal}") == str(value)
+        assert [b.text(read) for read in reads] == [str(value)] * 2, key_type
+        assert b.cached("SELECT g.v FROM t, hotcache.get(NULL::t, t.id) g") == str(value)
+        assert b.hit("SELECT g.v FROM t, hotcache.get(NULL::t, concat(t.id)) g") == str(value)
+    assert b.text(f"SELECT v FROM hotcache.get(NULL::t, {absent})") == "", key_type
+    a.run("DELETE FROM t")
+    assert [b.text(read) for read in reads] == ["", "NULL"], key_type
+    a.run("DROP TABLE t")
 
 
 def test_key_types(a, b):
     a.run(
         """CREATE EXTENSION citext;
            CREATE TYPE size AS ENUM ('small', 'large');
-           CREATE DOMAIN positive AS int CHECK (VALUE > 0);
-           CREATE COLLATION caseless
-               (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"""
+           CREATE DOMAIN positive AS int CHECK (VALUE > 0)"""
     )
-    for key_type, stored, equal, absent in KEYS:
-        a.run(f"CREATE TABLE t (id {key_type} PRIMARY KEY, v int); SELECT hotcache.watch('t')")
-        reads = [
-            f"SELECT v FROM hotcache.get(NULL::t, {equal})",
-            f"SELECT hotcache.get_json('t', {equal}) ->> 'v'",
-        ]
-        assert b.text(reads[0]) == "", key_type
-        for value, write in enumerate(
-            [f"INSERT INTO t VALUES ({stored}, 0)", "UPDATE t SET v = 1"]
-        ):
-            a.run(write)
-            assert b.text(f"SELECT v FROM t WHERE id = {equal}") == str(value)
-            assert [b.text(read) for read in reads] == [str(value)] * 2, key_type
-            assert b.cached("SELECT g.v FROM t, hotcache.get(NULL::t, t.id) g") == str(value)
-            assert b.hit("SELECT g.v FROM t, hotcache.get(NULL::t, concat(t.id)) g") == str(value)
-        assert b.text(f"SELECT v FROM hotcache.get(NULL::t, {absent})") == "", key_type
-        a.run("DELETE FROM t")
-        assert [b.text(read) for read in reads] == ["", "NULL"], key_type
-        a.run("DROP TABLE t")
+    for case in KEYS:
+        check_key_type(a, b, *case)
+
+
+def test_key_with_a_nondeterministic_collation(a, b, icu):
+    check_key_type(a, b, "text COLLATE caseless", "'Mixed'", "'mIXED'", "'other'")
 
 
 def make_table(session, columns, rows):
