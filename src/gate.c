@@ -365,7 +365,12 @@ hc_read_await_writers(HcRead *read)
 			pgstat_report_wait_end();
 		}
 	}
-	return true;
+
+	/*
+	 * With no snapshot, only ticks tell which edits to apply.  One applied
+	 * since we took our horizon may belong before others that we would apply.
+	 */
+	return read->snapshot != NULL || hc_slot_changed(read->slot) <= read->horizon;
 }
 
 /* The hit rule, for an entry that was looked up after finding no fence that matters. */
