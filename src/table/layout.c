@@ -16,6 +16,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "table/layout.h"
@@ -44,6 +45,15 @@ is_bitwise(Oid equality, Oid collation)
 	}
 }
 
+/* Older minor releases say that any range can be hashed, and fail on one whose subtype cannot. */
+static bool
+can_hash(Oid equality, Oid type)
+{
+	if (type_is_range(type) || type_is_multirange(type))
+		return OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_PROC)->hash_proc);
+	return op_hashjoinable(equality, type);
+}
+
 void
 hc_column_init(HcColumn *column, AttrNumber attno, Oid type, Oid collation, Oid equality)
 {
@@ -55,7 +65,7 @@ hc_column_init(HcColumn *column, AttrNumber attno, Oid type, Oid collation, Oid 
 	if (!OidIsValid(equality))
 		return;
 	column->bitwise = is_bitwise(equality, collation);
-	if (!column->bitwise && op_hashjoinable(equality, column->type) &&
+	if (!column->bitwise && can_hash(equality, column->type) &&
 		get_op_hash_functions(equality, &hash, NULL))
 		fmgr_info(hash, &column->hash);
 }
