@@ -130,7 +130,9 @@ CREATE FUNCTION stats(OUT hits bigint, OUT misses bigint, OUT bypasses bigint,
                       OUT evictions bigint, OUT entries bigint,
                       OUT bytes_used bigint, OUT bytes_total bigint,
                       OUT worker_pid int, OUT last_refresh timestamptz,
-                      OUT invalidations bigint, OUT hits_if_doubled bigint) RETURNS record
+                      OUT invalidations bigint, OUT hits_if_doubled bigint,
+                      OUT feed_pid int, OUT feed_messages bigint, OUT feed_lag interval,
+                      OUT feed_errors bigint, OUT feed_error text) RETURNS record
     LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_stats';
 COMMENT ON FUNCTION stats IS 'the counters of the view hotcache.stats';
 CREATE VIEW stats AS SELECT * FROM stats();

@@ -17,6 +17,7 @@
 #include "commit/fence.h"
 #include "commit/prepared.h"
 #include "commit/slot.h"
+#include "feed/feed.h"
 #include "feed/queue.h"
 #include "list/list.h"
 #include "region.h"
@@ -73,6 +74,7 @@ _PG_init(void)
 	hc_standby_init();
 	hc_worker_register();
 	hc_resp_init();
+	hc_feed_init();
 	MarkGUCPrefixReserved("hotcache");
 
 	next_request_hook = shmem_request_hook;

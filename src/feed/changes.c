@@ -81,6 +81,16 @@ read_layout(Reading *reading, HcLayout *layout)
 	return true;
 }
 
+/* As messages spell it; NULL if there is no such table. */
+char *
+hc_changes_table_name(Oid relid)
+{
+	const char *name = get_rel_name(relid);
+	const char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	return name && schema ? to_utf8(quote_qualified_identifier(schema, name)) : NULL;
+}
+
 /* NULL if the table has been dropped since. */
 static HcChangedTable *
 changed_table(HcChanges *changes, Oid relid)
@@ -91,15 +101,14 @@ changed_table(HcChanges *changes, Oid relid)
 		if (((HcChangedTable *) lfirst(cell))->relid == relid)
 			return lfirst(cell);
 
-	const char *name = get_rel_name(relid);
-	const char *schema = get_namespace_name(get_rel_namespace(relid));
+	char *name = hc_changes_table_name(relid);
 
-	if (name == NULL || schema == NULL)
+	if (name == NULL)
 		return NULL;
 
 	HcChangedTable *table = palloc(sizeof(HcChangedTable));
 
-	*table = (HcChangedTable){relid, to_utf8(quote_qualified_identifier(schema, name))};
+	*table = (HcChangedTable){relid, name};
 	changes->tables = lappend(changes->tables, table);
 	return table;
 }

@@ -44,6 +44,7 @@ typedef bool (*HcTableFilter)(Oid relid, void *arg);
 
 extern bool hc_changes_are_pending(void);
 extern HcChanges hc_changes_read(void);
+extern char *hc_changes_table_name(Oid relid);
 extern char *hc_changes_message(const HcChanges *changes, uint64 seq, HcTableFilter filter,
 								void *arg);
 

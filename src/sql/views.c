@@ -15,6 +15,7 @@
 
 #include "commit/prepared.h"
 #include "commit/slot.h"
+#include "feed/feed.h"
 #include "region.h"
 #include "settings.h"
 #include "sql/views.h"
@@ -208,6 +209,8 @@ hotcache_stats(PG_FUNCTION_ARGS)
 {
 	Totals totals = {0};
 	HcWorkerStatus worker = {0};
+	HcFeedStatus feed = hc_feed_status();
+	Interval feed_lag = {.time = feed.lag};
 	uint64 ghost_hits = 0;
 	TupleDesc desc;
 
@@ -231,8 +234,17 @@ hotcache_stats(PG_FUNCTION_ARGS)
 		TimestampTzGetDatum(worker.last_refresh),
 		sum_events(&totals, HC_INVALIDATED, HC_INVALIDATED),
 		UInt64GetDatum(DatumGetUInt64(sum_events(&totals, HC_HIT, HC_HIT)) + ghost_hits),
+		Int32GetDatum(feed.pid),
+		UInt64GetDatum(feed.messages),
+		IntervalPGetDatum(&feed_lag),
+		UInt64GetDatum(feed.errors),
+		CStringGetTextDatum(feed.error),
 	};
-	bool nulls[lengthof(values)] = {[7] = worker.pid == 0, [8] = worker.last_refresh == 0};
+	bool nulls[lengthof(values)] = {[7] = worker.pid == 0,
+									[8] = worker.last_refresh == 0,
+									[11] = feed.pid == 0,
+									[13] = !feed.on,
+									[15] = feed.error[0] == '\0'};
 
 	get_call_result_type(fcinfo, NULL, &desc);
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));

@@ -1,0 +1,1 @@
+SHLIB_LINK += -lcurl -lhiredis -lcrypto
