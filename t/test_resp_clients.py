@@ -89,3 +89,23 @@ def test_node(server, rows, node, library):
         "total": 1000,
         "set": "READONLY",
     }
+
+
+def test_node_local_cache(server, rows, node):
+    update = "UPDATE blogs SET title = 'Changed' WHERE id = 500"
+    psql = [server.bindir / "psql", "-X", "-c", update, server.conninfo()]
+    assert node("cache.js", url(server), *psql) == {
+        "before": rows[500],
+        "after": rows[500].replace("Post 500", "Changed"),
+        "hitCount": 1,
+        "missCount": 2,
+    }
+
+
+def test_redis_py_subscribes(server):
+    channel = redis.Redis.from_url(url(server)).pubsub()
+    channel.subscribe("hotcache:changes")
+    messages = (json.loads(m["data"]) for m in channel.listen() if m["type"] == "message")
+    assert next(messages)["flush"] == ["*"]
+    server.psql("UPDATE blogs SET author = author WHERE id = 7")
+    assert next(messages)["keys"] == ["public.blogs:7"]

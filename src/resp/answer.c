@@ -205,8 +205,7 @@ kind_of(HcArg command)
 static List *
 plan_steps(HcArg requests)
 {
-	/* An argument takes two bytes at the least. */
-	HcRequest request = {.argv = palloc((requests.len / 2 + 1) * sizeof(HcArg))};
+	HcRequest request = hc_room_for_args(requests);
 	List *steps = NIL;
 	Step *step = NULL;
 

@@ -19,6 +19,9 @@
 /* No further command of a client runs while this much waits to be sent. */
 #define HC_OUTPUT_PAUSE_BYTES (256 * 1024)
 
+#define HC_CHANNEL_CHANGES 0x01
+#define HC_CHANNEL_INVALIDATE 0x02
+
 typedef struct HcClient
 {
 	dlist_node node; /* in hc_clients */
@@ -33,10 +36,15 @@ typedef struct HcClient
 	StringInfoData out;
 	HcParseProgress progress;
 
-	struct HcJob *job;				 /* later commands wait for this */
-	int unbatched;					 /* the next GETs go to readers one by one */
-	struct HcMulti *multi;			 /* between MULTI and EXEC */
-	struct HcSubscriber *subscriber; /* if it asked to hear of changes */
+	struct HcJob *job;	   /* later commands wait for this */
+	int unbatched;		   /* the next GETs go to readers one by one */
+	struct HcMulti *multi; /* between MULTI and EXEC */
+
+	bool follows;	 /* it has channels or a tracker */
+	int channels;	 /* HC_CHANNEL_ bits */
+	uint64 last_seq; /* of the messages on HC_CHANNEL_CHANGES */
+	bool owed_flush; /* on that channel */
+	struct HcTracker *tracker;
 
 	TimestampTz connected;
 	TimestampTz last_active;

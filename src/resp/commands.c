@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "resp/commands.h"
+#include "resp/follow.h"
 #include "resp/reads.h"
 #include "resp/reply.h"
 #include "resp/resp.h"
@@ -19,6 +20,7 @@
 #define BEFORE_LOGIN 0x01
 #define IN_MULTI 0x02
 #define QUEUED_IN_MULTI 0x04
+#define SUBSCRIBED 0x08
 
 typedef struct Command
 {
@@ -43,14 +45,16 @@ static const Command commands[] = {
 	{"hc.total", hc_command_list, 2, 2 + INDEX_MAX_KEYS, QUEUED_IN_MULTI},
 	{"exists", hc_command_exists, 2, NO_LIMIT, QUEUED_IN_MULTI, -1},
 	{"get", NULL, 2, 2, QUEUED_IN_MULTI, 1}, /* run by dispatch.c */
-	{"ping", command_ping, 1, 2},
+	{"ping", command_ping, 1, 2, SUBSCRIBED},
 	{"multi", hc_command_multi, 1, 1},
 	{"exec", hc_command_exec, 1, 1, IN_MULTI},
 	{"discard", hc_command_discard, 1, 1, IN_MULTI},
 	{"auth", hc_command_auth, 2, 3, BEFORE_LOGIN},
 	{"hello", hc_command_hello, 1, 7, BEFORE_LOGIN},
-	{"quit", hc_command_quit, 1, NO_LIMIT, BEFORE_LOGIN | IN_MULTI},
-	{"reset", hc_command_reset, 1, 1, BEFORE_LOGIN | IN_MULTI},
+	{"quit", hc_command_quit, 1, NO_LIMIT, BEFORE_LOGIN | IN_MULTI | SUBSCRIBED},
+	{"reset", hc_command_reset, 1, 1, BEFORE_LOGIN | IN_MULTI | SUBSCRIBED},
+	{"subscribe", hc_command_subscribe, 2, NO_LIMIT, SUBSCRIBED},
+	{"unsubscribe", hc_command_unsubscribe, 1, NO_LIMIT, SUBSCRIBED},
 	{"client", hc_command_client, 2, NO_LIMIT},
 	{"command", command_command, 1, NO_LIMIT},
 	{"config", command_config, 3, NO_LIMIT},
@@ -90,11 +94,18 @@ is_write(HcArg name)
 	return false;
 }
 
+/* In RESP2 a client could not tell most replies from messages. */
+static bool
+only_listens(const HcClient *client)
+{
+	return client->channels != 0 && client->protocol == 2;
+}
+
 /* Would a GET run now, as opposed to being refused or queued? */
 bool
 hc_client_may_read(const HcClient *client)
 {
-	return client->role != NULL && client->multi == NULL;
+	return client->role != NULL && client->multi == NULL && !only_listens(client);
 }
 
 /* The error for a command that may not run, or NULL. */
@@ -112,6 +123,8 @@ objection(const HcCall *call, const Command *command)
 		return psprintf("ERR unknown command '%.*s'", HC_QUOTE(call->argv[0]));
 	if (call->argc < command->min_args || call->argc > command->max_args)
 		return psprintf("ERR wrong number of arguments for '%s' command", command->name);
+	if (only_listens(client) && !(flags & SUBSCRIBED))
+		return psprintf("ERR '%s' is not allowed while subscribed, unless in RESP3", command->name);
 	if (client->multi != NULL && !(flags & (IN_MULTI | QUEUED_IN_MULTI)))
 		return psprintf("ERR '%s' is not allowed inside MULTI, which takes only reads",
 						command->name);
@@ -157,7 +170,14 @@ command_echo(const HcCall *call)
 static void
 command_ping(const HcCall *call)
 {
-	if (call->argc == 2)
+	if (only_listens(call->client))
+	{
+		hc_reply_array(call->out, 2);
+		hc_reply_string(call->out, "pong");
+		hc_reply_bytes(call->out, call->argv[call->argc - 1].data,
+					   call->argc == 2 ? call->argv[1].len : 0);
+	}
+	else if (call->argc == 2)
 		command_echo(call);
 	else
 		hc_reply_status(call->out, "PONG");

@@ -9,6 +9,7 @@
 
 #include "resp/access.h"
 #include "resp/commands.h"
+#include "resp/follow.h"
 #include "resp/pool.h"
 #include "resp/reads.h"
 #include "resp/reply.h"
@@ -202,7 +203,10 @@ hc_command_client(const HcCall *call)
 		set_name(client, name);
 		hc_reply_status(call->out, "OK");
 	}
-	else if (is_subcommand(call, "setinfo", 4) || is_subcommand(call, "no-evict", 3))
+	else if (call->argc > 2 && hc_arg_is(call->argv[1], "tracking"))
+		hc_command_tracking(call);
+	else if (is_subcommand(call, "setinfo", 4) || is_subcommand(call, "caching", 3) ||
+			 is_subcommand(call, "no-evict", 3))
 		hc_reply_status(call->out, "OK");
 	else
 		hc_reply_unknown_subcommand(call);
@@ -213,6 +217,9 @@ void
 hc_reset_client(HcClient *client)
 {
 	hc_multi_discard(client);
+	hc_tracking_stop(client);
+	client->channels = 0;
+	hc_follow_stop_if_done(client);
 	set_name(client, "");
 	client->role = NULL;
 	client->protocol = 2;

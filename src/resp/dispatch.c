@@ -10,6 +10,7 @@
 #include "resp/access.h"
 #include "resp/commands.h"
 #include "resp/dispatch.h"
+#include "resp/follow.h"
 #include "resp/pool.h"
 #include "resp/reads.h"
 #include "resp/reply.h"
@@ -75,15 +76,10 @@ may_run(const HcClient *client)
 		   !client->closing && !client->gone;
 }
 
-/* Run a client's commands until they end, one has to wait, or enough output has gathered. */
-void
-hc_dispatch(HcClient *client)
+static void
+run_commands(HcClient *client)
 {
 	HcRequest request = {.argv = args};
-
-	client->paused = false;
-	if (client->job != NULL && !hc_pool_finish(client))
-		return;
 
 	while (may_run(client))
 	{
@@ -104,6 +100,25 @@ hc_dispatch(HcClient *client)
 		else
 			run_next(client, &request);
 	}
+}
+
+/* Run a client's commands until they end, one has to wait, or enough output has gathered. */
+void
+hc_dispatch(HcClient *client)
+{
+	client->paused = false;
+	if (client->job != NULL)
+		hc_pool_finish(client);
+
+	/* A command is answered only after news of the commits that came before it. */
+	if (client->follows && may_run(client))
+	{
+		hc_follow_poll();
+		hc_follow_deliver(client);
+	}
+	run_commands(client);
+	if (client->follows)
+		hc_follow_deliver(client);
 }
 
 /* Release what commands have left with a client that is going. */

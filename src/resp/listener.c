@@ -18,6 +18,7 @@
 #include "compat.h"
 #include "resp/access.h"
 #include "resp/dispatch.h"
+#include "resp/follow.h"
 #include "resp/pool.h"
 #include "resp/resp.h"
 #include "resp/session.h"
@@ -163,6 +164,15 @@ take_turn(HcClient *client, uint32 events)
 	}
 }
 
+static void
+take_woken_turns(void)
+{
+	HcClient *client;
+
+	while ((client = hc_client_next_woken()) != NULL)
+		take_turn(client, 0);
+}
+
 static bool
 has_passed(TimestampTz since, int64 milliseconds)
 {
@@ -178,7 +188,7 @@ has_timed_out(const HcClient *client)
 		return has_passed(client->connected, LOGIN_TIMEOUT_MS);
 	if (hc_unread(&client->out) > 0)
 		return has_passed(client->last_active, SEND_TIMEOUT_MS);
-	return hc_resp_idle_timeout > 0 && client->subscriber == NULL &&
+	return hc_resp_idle_timeout > 0 && !client->follows &&
 		   has_passed(client->last_active, (int64) hc_resp_idle_timeout * 1000);
 }
 
@@ -211,6 +221,8 @@ sweep(void)
 		rebuild_wait_set();
 	}
 	hc_pool_sweep();
+	hc_follow_sweep();
+	take_woken_turns();
 	(void) pgstat_report_stat(false);
 	next_sweep = TimestampTzPlusMilliseconds(hc_resp_now, SWEEP_INTERVAL_MS);
 }
@@ -218,22 +230,28 @@ sweep(void)
 static void
 handle_latch(void)
 {
-	ResetLatch(MyLatch);
 	if (hc_session_handle_signals())
 	{
 		hc_tls_reload();
 		hc_roles_distrust();
+		hc_follow_flush_trackers();
 	}
 	hc_pool_collect();
+	hc_follow_poll();
 }
 
 static void
 run_once(void)
 {
 	WaitEvent events[EVENTS_AT_ONCE];
-	int count =
-		WaitEventSetWait(wait_set, SWEEP_INTERVAL_MS, events, lengthof(events), PG_WAIT_EXTENSION);
-	HcClient *client;
+	bool latched = MyLatch->is_set;
+
+	/* While the latch is set, a wait reports no sockets; and busy writers keep it set. */
+	if (latched)
+		ResetLatch(MyLatch);
+
+	int count = WaitEventSetWait(wait_set, latched ? 0 : SWEEP_INTERVAL_MS, events,
+								 lengthof(events), PG_WAIT_EXTENSION);
 
 	hc_resp_now = GetCurrentTimestamp();
 	for (int i = 0; i < count; i++)
@@ -241,14 +259,18 @@ run_once(void)
 		if (events[i].user_data != NULL)
 			take_turn(events[i].user_data, events[i].events);
 		else if (events[i].events & WL_LATCH_SET)
-			handle_latch();
+		{
+			ResetLatch(MyLatch);
+			latched = true;
+		}
 		else
 			accept_clients(events[i].fd);
 	}
+	if (latched)
+		handle_latch();
+	take_woken_turns();
 	if (hc_resp_now >= next_sweep)
 		sweep();
-	while ((client = hc_client_next_woken()) != NULL)
-		take_turn(client, 0);
 	hc_counters_publish();
 	hc_session_reset_memory();
 }

@@ -337,16 +337,15 @@ hc_pool_submit(HcClient *client, Oid role, HcArg requests, HcJobCallback callbac
 }
 
 /* Run the callback of a client's job, if it has been answered. */
-bool
+void
 hc_pool_finish(HcClient *client)
 {
 	HcJob *job = client->job;
 
 	if (job->state != JOB_ANSWERED)
-		return false;
+		return;
 	job->callback(client, &job->outcome, job->replies, job->context);
 	hc_pool_abandon(client);
-	return true;
 }
 
 /* Part a client from its job.  One that is running is left to end. */

@@ -15,7 +15,7 @@ typedef void (*HcJobCallback)(HcClient *client, const HcOutcome *outcome, HcArg 
 extern void hc_pool_start(void);
 extern void *hc_pool_submit(HcClient *client, Oid role, HcArg requests, HcJobCallback callback,
 							Size context_size);
-extern bool hc_pool_finish(HcClient *client);
+extern void hc_pool_finish(HcClient *client);
 extern void hc_pool_abandon(HcClient *client);
 extern void hc_pool_collect(void);
 extern void hc_pool_sweep(void);

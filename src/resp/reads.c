@@ -10,17 +10,18 @@
 #include "utils/memutils.h"
 
 #include "resp/access.h"
+#include "resp/follow.h"
 #include "resp/hits.h"
 #include "resp/pool.h"
 #include "resp/reads.h"
 #include "resp/reply.h"
+#include "resp/session.h"
 
 /* The reads between MULTI and EXEC, which share a snapshot. */
 typedef struct HcMulti
 {
 	StringInfoData requests;
 	int count;
-	bool only_gets;
 	bool spoiled;
 } HcMulti;
 
@@ -35,6 +36,13 @@ static void
 append_replies(HcClient *client, HcArg replies)
 {
 	appendBinaryStringInfoNT(hc_client_output(client), replies.data, (int) replies.len);
+}
+
+static inline void
+track(HcClient *client, const HcArg *keys, int count)
+{
+	if (unlikely(client->tracker != NULL))
+		hc_track_keys(client, keys, count);
 }
 
 static void
@@ -60,6 +68,8 @@ finish_gets(HcClient *client, const HcOutcome *outcome, HcArg replies, void *con
 void
 hc_run_gets(HcClient *client, const HcGets *gets)
 {
+	track(client, gets->keys, gets->count);
+
 	int served = hc_serve_gets(client, gets->keys, gets->count);
 
 	client->in.cursor = gets->starts[served];
@@ -91,6 +101,7 @@ hand_over(const HcCall *call)
 void
 hc_command_mget(const HcCall *call)
 {
+	track(call->client, call->argv + 1, call->argc - 1);
 	if (!hc_serve_mget(call->client, call->argv + 1, call->argc - 1))
 		hand_over(call);
 }
@@ -98,6 +109,7 @@ hc_command_mget(const HcCall *call)
 void
 hc_command_exists(const HcCall *call)
 {
+	track(call->client, call->argv + 1, call->argc - 1);
 	if (!hc_serve_exists(call->client, call->argv + 1, call->argc - 1))
 		hand_over(call);
 }
@@ -118,7 +130,6 @@ hc_command_multi(const HcCall *call)
 
 	initStringInfo(&multi->requests);
 	MemoryContextSwitchTo(caller);
-	multi->only_gets = true;
 	call->client->multi = multi;
 	hc_reply_status(call->out, "OK");
 }
@@ -136,7 +147,6 @@ hc_multi_queue(const HcCall *call)
 	}
 	appendBinaryStringInfo(&multi->requests, call->source.data, (int) call->source.len);
 	multi->count++;
-	multi->only_gets &= hc_arg_is(call->argv[0], "get");
 	hc_reply_status(call->out, "QUEUED");
 }
 
@@ -158,17 +168,25 @@ hc_multi_discard(HcClient *client)
 	client->multi = NULL;
 }
 
-/* A transaction of GETs has the reply of one MGET. */
+/* Track the keys of a transaction, and answer it if it has the reply of one MGET. */
 static bool
-serve_as_mget(HcClient *client, HcArg requests, int count)
+serve_multi(HcClient *client, HcArg requests)
 {
-	HcArg *keys = palloc(count * sizeof(HcArg));
-	HcArg argv[2];
-	HcRequest request = {.argv = argv};
+	HcRequest request = hc_room_for_args(requests);
+	HcArg *keys = request.argv;
+	bool only_gets = true;
 
-	for (int i = 0; hc_next_request(&requests, &request); i++)
-		keys[i] = argv[1];
-	return hc_serve_mget(client, keys, count);
+	/* The keys gather at the start of the room, and each request is parsed after them. */
+	while (hc_next_request(&requests, &request))
+	{
+		only_gets &= hc_arg_is(request.argv[0], "get");
+		if (hc_arg_is(request.argv[0], "hc.page") || hc_arg_is(request.argv[0], "hc.total"))
+			continue;
+		memmove(request.argv, request.argv + 1, (request.argc - 1) * sizeof(HcArg));
+		request.argv += request.argc - 1;
+	}
+	track(client, keys, (int) (request.argv - keys));
+	return only_gets && hc_serve_mget(client, keys, client->multi->count);
 }
 
 static void
@@ -196,7 +214,7 @@ hc_command_exec(const HcCall *call)
 
 	if (multi->spoiled)
 		hc_reply_error(call->out, "EXECABORT Transaction discarded because of previous errors.");
-	else if (!multi->only_gets || !serve_as_mget(client, requests, multi->count))
+	else if (!serve_multi(client, requests))
 		(void) hc_pool_submit(client, client->role->oid, requests, finish_exec, 0);
 	if (client->job == NULL)
 		hc_multi_discard(client);

@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
+#include "feed/queue.h"
 #include "region.h"
 #include "resp/resp.h"
 #include "resp/tls.h"
@@ -140,6 +141,7 @@ hc_resp_init(void)
 		return;
 
 	hc_region_add(sizeof(RespShared), attach_shared);
+	hc_queue_want();
 	hc_tls_init();
 	for (int i = 0; i < hc_resp_workers; i++)
 	{

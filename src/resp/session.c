@@ -168,6 +168,14 @@ hc_session_reset_memory(void)
 	MemoryContextReset(scratch);
 }
 
+/* A request whose argv can hold the arguments of all these, each of which takes two bytes or more.
+ */
+HcRequest
+hc_room_for_args(HcArg requests)
+{
+	return (HcRequest){.argv = palloc((requests.len / 2 + 1) * sizeof(HcArg))};
+}
+
 /* Clients speak UTF-8.  Raises an error for anything else, or for a zero byte. */
 char *
 hc_arg_to_server(HcArg arg)

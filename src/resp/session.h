@@ -18,6 +18,7 @@ extern void hc_session_ensure(void);
 extern void hc_session_end(void);
 extern void hc_session_recover(void);
 extern void hc_session_reset_memory(void);
+extern HcRequest hc_room_for_args(HcArg requests);
 extern char *hc_arg_to_server(HcArg arg);
 extern Datum hc_arg_to_text(HcArg arg);
 

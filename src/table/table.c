@@ -194,15 +194,22 @@ hc_table_require_key(const HcTable *table)
 				errhint("Add one with ALTER TABLE ... ADD PRIMARY KEY."));
 }
 
-/* May the role read every column of every row? */
+/* May the role read every column of every row?  This needs no lock. */
+bool
+hc_relation_readable(Oid relid, Oid schema, Oid role)
+{
+	return pg_class_aclcheck(relid, role, ACL_SELECT) == ACLCHECK_OK &&
+		   hc_schema_aclcheck(schema, role, ACL_USAGE) == ACLCHECK_OK &&
+		   check_enable_rls(relid, role, true) != RLS_ENABLED;
+}
+
+/* The same, remembered. */
 bool
 hc_table_readable(HcTable *table, Oid role)
 {
 	if (likely(table->readable_by == role) || HC_FAULT(PRIVILEGES))
 		return true;
-	if (pg_class_aclcheck(table->relid, role, ACL_SELECT) != ACLCHECK_OK ||
-		hc_schema_aclcheck(table->schema, role, ACL_USAGE) != ACLCHECK_OK ||
-		check_enable_rls(table->relid, role, true) == RLS_ENABLED)
+	if (!hc_relation_readable(table->relid, table->schema, role))
 		return false;
 
 	/* A foreign key's own queries are let past FORCE ROW LEVEL SECURITY; later ones are not. */

@@ -65,6 +65,7 @@ extern void hc_table_invalidate(HcTable *table);
 
 extern Oid hc_table_of_rowtype(Oid type);
 extern void hc_table_require_key(const HcTable *table);
+extern bool hc_relation_readable(Oid relid, Oid schema, Oid role);
 extern bool hc_table_readable(HcTable *table, Oid role);
 
 /* From describe.c. */
