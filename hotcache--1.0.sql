@@ -66,13 +66,15 @@ CREATE FUNCTION total(list regclass, filter anycompatible = NULL::hotcache.nofil
     STABLE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_total';
 COMMENT ON FUNCTION total IS 'the exact number of rows in a list';
 
-CREATE FUNCTION query_page(rowtype anyelement, query text, args text[] = '{}',
+CREATE FUNCTION query_page(rowtype anyelement, query text,
+                           args anycompatiblearray = '{}'::text[],
                            page int = 1, per_page int = 20, max_age interval = NULL)
     RETURNS SETOF anyelement
     STABLE ROWS 20 LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_query_page';
 COMMENT ON FUNCTION query_page IS 'one page of the rows whose primary keys a query returns';
 
-CREATE FUNCTION query_page_json(tbl regclass, query text, args text[] = '{}',
+CREATE FUNCTION query_page_json(tbl regclass, query text,
+                                args anycompatiblearray = '{}'::text[],
                                 page int = 1, per_page int = 20, max_age interval = NULL,
                                 columns text[] = NULL) RETURNS json
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_query_page_json';

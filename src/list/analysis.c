@@ -243,16 +243,27 @@ hc_query_release(HcQuery *query)
 	query->users--;
 }
 
-/* Reads each argument as the type that the query gives it, and appends the values to "packed". */
+static char *
+text_of(Datum value, Oid type)
+{
+	Oid output;
+	bool varlena;
+
+	if (type == TEXTOID)
+		return TextDatumGetCString(value);
+	getTypeOutputInfo(type, &output, &varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
+/* Reads each argument's text as the type that the query gives it, and appends the values to
+ * "packed". */
 ParamListInfo
 hc_query_bind(HcQuery *query, ArrayType *args, StringInfo packed)
 {
-	Datum *texts = NULL;
+	Datum *values = NULL;
 	bool *nulls = NULL;
-	int count = 0;
+	int count = args != NULL ? hc_array_elements(args, &values, &nulls) : 0;
 
-	if (args != NULL)
-		deconstruct_array(args, TEXTOID, -1, false, TYPALIGN_INT, &texts, &nulls, &count);
 	if (count != query->param_count)
 		ereport(
 			ERROR,
@@ -273,8 +284,8 @@ hc_query_bind(HcQuery *query, ArrayType *args, StringInfo packed)
 		getTypeInputInfo(type, &input, &parameter);
 		get_typlenbyval(type, &typlen, &byval);
 
-		Datum value = OidInputFunctionCall(input, nulls[i] ? NULL : TextDatumGetCString(texts[i]),
-										   parameter, -1);
+		char *text = nulls[i] ? NULL : text_of(values[i], ARR_ELEMTYPE(args));
+		Datum value = OidInputFunctionCall(input, text, parameter, -1);
 		int size = (int) datumEstimateSpace(value, nulls[i], byval, typlen);
 
 		params->params[i] = (ParamExternData){value, nulls[i], PARAM_FLAG_CONST, type};

@@ -272,22 +272,33 @@ hc_keys_from_value(HcKeys *keys, const HcLayout *layout, Datum value, bool isnul
 	hc_keys_add(keys, layout, &argument);
 }
 
+/* Returns how many there are. */
+int
+hc_array_elements(ArrayType *array, Datum **values, bool **nulls)
+{
+	int count;
+	int16 typlen;
+	bool byval;
+	char align;
+
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &typlen, &byval, &align);
+	deconstruct_array(array, ARR_ELEMTYPE(array), typlen, byval, align, values, nulls, &count);
+	return count;
+}
+
 /* A NULL array has no keys. */
 void
 hc_keys_from_array(HcKeys *keys, const HcLayout *layout, ArrayType *array)
 {
 	Datum *values;
 	bool *nulls;
-	int count;
-	int16 typlen;
-	bool byval;
-	char align;
 
 	hc_keys_begin(keys, array ? ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) : 0);
 	if (array == NULL)
 		return;
-	get_typlenbyvalalign(ARR_ELEMTYPE(array), &typlen, &byval, &align);
-	deconstruct_array(array, ARR_ELEMTYPE(array), typlen, byval, align, &values, &nulls, &count);
+
+	int count = hc_array_elements(array, &values, &nulls);
+
 	for (int i = 0; i < count; i++)
 	{
 		HcArgument argument;

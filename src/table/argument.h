@@ -46,6 +46,8 @@ extern void hc_argument_filter(HcArgument *argument, const HcLayout *layout, Dat
 							   bool isnull, Oid type);
 extern void hc_check_filter_count(const HcLayout *layout, int given);
 
+extern int hc_array_elements(ArrayType *array, Datum **values, bool **nulls);
+
 extern void hc_keys_begin(HcKeys *keys, int capacity);
 extern void hc_keys_add(HcKeys *keys, const HcLayout *layout, const HcArgument *argument);
 extern void hc_keys_from_value(HcKeys *keys, const HcLayout *layout, Datum value, bool isnull,
