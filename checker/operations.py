@@ -50,6 +50,7 @@ class Operations:
             self.alter_types,
             self.detach,
             self.regret,
+            self.write_in_bulk,
         ]
         table = self.rng.choice([table for table in self.tables if table.popularity >= 1])
         # A miss on the Redis port may queue behind DDL that waits for the port's own checker:
@@ -140,6 +141,12 @@ class Operations:
             f"UPDATE {name} SET n = n + 1",
             f"ALTER TABLE {name} ENABLE TRIGGER USER",
         )
+
+    def write_in_bulk(self, _: Table) -> Script:
+        """Enough changes to overflow the logs of lists, or to have them dropped instead."""
+        table = max(self.tables, key=lambda table: table.size)
+        updates = [f"UPDATE {table.name} SET n = n + 1"] * self.rng.choice([1, 3])
+        return self.transaction(table, *updates)
 
     def rewatch(self, table: Table) -> Script:
         watch = definitions.watch(table, self.replicate, self.rng.choice(["NULL", "NULL", "'1 s'"]))

@@ -5,7 +5,8 @@ share the snapshot of the statement that calls it, and keep their plans.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from random import Random
 
 from .schema import Index, Table
@@ -94,6 +95,7 @@ def draw_reads(rng: Random, tables: list[Table]) -> list[Read]:
     for table in tables:
         reads += row_reads(rng, table)
         reads += batch_reads(rng, table)
+        reads += partition_reads(rng, table)
         for index in table.indexes:
             reads += index_reads(rng, table, index)
         reads += page_reads(rng, query_listing(rng, table), "query_page")
@@ -153,6 +155,13 @@ def row_reads(rng: Random, table: Table) -> Iterator[Read]:
     yield read(
         "computed", f"hotcache.computed(NULL::{name}, a.key, '{render}')", f"{render}({name})"
     )
+
+
+def partition_reads(rng: Random, table: Table) -> Iterator[Read]:
+    """A partition has entries of its own, beside those of the same rows under its parent."""
+    for partition in rng.sample(table.partitions, min(1, len(table.partitions))):
+        for read in islice(row_reads(rng, replace(table, name=partition.name)), 2):
+            yield replace(read, tables=[table])
 
 
 def batch_reads(rng: Random, table: Table) -> Iterator[Read]:
@@ -218,11 +227,12 @@ def query_listing(rng: Random, table: Table) -> Listing:
 
 
 def paging(listing: Listing) -> dict[str, str]:
-    pages = 150 if listing.tables[0].size > 1000 else 2
+    """Most pages are early ones; some cross the end of the cached head, or of the list."""
+    pages = max(2, listing.tables[0].size // 8)
     return {
         **listing.arguments,
-        "page": f"1 + p / 17 % {pages}",
-        "per_page": "(ARRAY[1, 3, 7])[1 + p / 19 % 3]",
+        "page": f"1 + p / 17 % (1 + p / 23 % {pages})",
+        "per_page": "(ARRAY[1, 3, 3, 7, 16])[1 + p / 19 % 5]",
     }
 
 

@@ -1,7 +1,7 @@
 """Reads through the Redis port, where no snapshot can be shared with a SELECT.
 
 Generated tables are compared while a lock holds their writers off. What happens next to a
-commit is checked on a ledger, whose rows all carry one version that only ever rises.
+commit is checked on the ledger.
 """
 
 import json
@@ -14,30 +14,11 @@ from typing import Any
 import psycopg
 import redis  # type: ignore[import]
 
-from . import definitions, reads, writes
+from . import definitions, ledger, reads, writes
 from .schema import Table
 from .session import CONTENTION, Actor, Finding, Trial, connect
-from .steps import Script, Step
-from .traffic import Traffic
 
-LEDGER_ROWS = 4
-
-LEDGER = [
-    "CREATE TABLE ledger (id int PRIMARY KEY, version int NOT NULL)",
-    f"CREATE INDEX ledger_order ON ledger (((id + version) % {LEDGER_ROWS}))",
-    "CREATE INDEX ledger_even ON ledger (id) WHERE version % 2 = 0",
-    f"INSERT INTO ledger SELECT generate_series(0, {LEDGER_ROWS - 1}), 0",
-    f"GRANT SELECT ON ledger TO {definitions.READER}",
-    "SELECT hotcache.watch('ledger')",
-]
-
-
-def bookkeeper(traffic: Traffic) -> Script:
-    """Raises the ledger's version, or spoils it and rolls back."""
-    rng = traffic.rng
-    change = rng.choice(["version + 1; COMMIT"] * 5 + ["-1; ROLLBACK"])
-    statements = ["BEGIN", *traffic.draw_apply_delay(), f"UPDATE ledger SET version = {change}"]
-    return [Step("; ".join(statements), pause=rng.expovariate(1 / 0.005))]
+LEDGER = f"{definitions.SCHEMA}.ledger"
 
 
 def port_key(table: Table, pick: str) -> str:
@@ -67,81 +48,61 @@ def commands(rng: Random, table: Table) -> Iterator[tuple[str, str]]:
     yield f"'HC.PAGE', {page}{filters}", reads.page_as_json(listing, json_row)
 
 
-class PortActor(Actor):
+def send(actor: Actor, port: redis.Redis, *words: str) -> list[str | None]:
+    """The reply as a list of texts, whatever its type."""
+    actor.history.append(" ".join(words))
+    actor.tally.reads[words[0]] += 1
+    try:
+        reply: Any = port.execute_command(*words)
+    except redis.exceptions.NoPermissionError:
+        reply = "NOPERM"
+    except redis.ResponseError as error:
+        if "40P01" in str(error):
+            raise psycopg.errors.DeadlockDetected from error
+        raise
+    replies = reply if isinstance(reply, list) else [reply]
+    return [None if value is None else str(value) for value in replies]
+
+
+class PortLedgerReader(ledger.LedgerReader):
+    def __init__(self, trial: Trial, dsn: str, rng: Random, port: redis.Redis) -> None:
+        super().__init__("the port's ledger reader", trial, dsn, rng)
+        self.port = port
+
+    def fetch(self, *words: str) -> list[Any]:
+        return [json.loads(reply or "null") for reply in send(self, self.port, *words)]
+
+    def one(self) -> list[Any]:
+        return self.fetch("GET", f"{LEDGER}:{self.rng.randrange(ledger.ROWS)}")
+
+    def all(self) -> list[Any]:
+        return self.fetch("MGET", *(f"{LEDGER}:{key}" for key in range(ledger.ROWS)))
+
+    def page(self) -> Any:
+        return self.fetch("HC.PAGE", LEDGER, f"{LEDGER}_order", "1", "10")[0]
+
+    def total(self) -> Any:
+        return self.fetch("HC.TOTAL", f"{LEDGER}_even")[0]
+
+
+class PortTableReader(Actor):
+    """Compares each reply with a SELECT by the same role."""
+
     def __init__(
-        self, trial: Trial, dsn: str, port: redis.Redis, tables: list[Table], rng: Random
+        self, trial: Trial, dsn: str, rng: Random, port: redis.Redis, tables: list[Table]
     ) -> None:
-        super().__init__(type(self).__name__, trial)
+        super().__init__("the port's table reader", trial)
         self.connection = connect(dsn)
+        self.rng = rng
         self.port = port
         self.tables = tables
-        self.rng = rng
 
     def close(self) -> None:
         self.connection.close()
-        self.port.close()
 
     def query(self, sql: str) -> list[Any]:
         cursor = self.connection.execute(sql.encode())
         return [row[0] for row in cursor] if cursor.description else []
-
-    def send(self, *words: str) -> list[str | None]:
-        """The reply as a list of texts, whatever its type."""
-        self.history.append(" ".join(words))
-        self.tally.reads[words[0]] += 1
-        try:
-            reply: Any = self.port.execute_command(*words)
-        except redis.exceptions.NoPermissionError:
-            reply = "NOPERM"
-        replies = reply if isinstance(reply, list) else [reply]
-        return [None if value is None else str(value) for value in replies]
-
-
-class LedgerReader(PortActor):
-    """A reply holds one version, between those that SQL sees before and after it."""
-
-    def act(self) -> None:
-        seen = self.committed_version()
-        for _ in range(self.rng.randint(1, 10)):
-            rows = self.rng.choice([self.get, self.mget, self.page])()
-            versions = {row["version"] for row in rows}
-            if len(versions) != 1 or min(versions) < seen:
-                raise Finding(f"the port gave {rows} after version {seen} was visible")
-            seen = min(versions)
-            self.total()
-        if seen > self.committed_version():
-            raise Finding(f"the port gave version {seen} before it was committed")
-        self.trial.stop.wait(0.001)
-
-    def committed_version(self) -> int:
-        self.tally.selects += 1
-        return int(self.query("SELECT max(version) FROM ledger")[0])
-
-    def fetch(self, *words: str) -> list[Any]:
-        return [json.loads(reply or "null") for reply in self.send(*words)]
-
-    def get(self) -> list[Any]:
-        return self.fetch("GET", f"{definitions.SCHEMA}.ledger:{self.rng.randrange(LEDGER_ROWS)}")
-
-    def mget(self) -> list[Any]:
-        return self.fetch("MGET", *(f"{definitions.SCHEMA}.ledger:{i}" for i in range(LEDGER_ROWS)))
-
-    def total(self) -> None:
-        (total,) = self.fetch("HC.TOTAL", f"{definitions.SCHEMA}.ledger_even")
-        if total not in (0, LEDGER_ROWS):
-            raise Finding(f"the port counted {total} rows, which no snapshot has")
-
-    def page(self) -> list[Any]:
-        table = f"{definitions.SCHEMA}.ledger"
-        (page,) = self.fetch("HC.PAGE", table, f"{table}_order", "1", "10")
-        places = [(row["id"] + row["version"]) % LEDGER_ROWS for row in page["rows"]]
-        if places != list(range(LEDGER_ROWS)) or page["total"] != LEDGER_ROWS:
-            raise Finding(f"the list and the rows of a page disagree: {page}")
-        return list(page["rows"])
-
-
-class TableReader(PortActor):
-    """Compares each reply with a SELECT by the same role."""
 
     def act(self) -> None:
         table = self.rng.choice(self.tables)
@@ -176,7 +137,7 @@ class TableReader(PortActor):
         self.tally.selects += len(requests)
         for words, want in list(zip(requests, expected)) * 2:
             # The protocol has no spelling for a NULL filter.
-            if None not in words and (got := self.send(*words)) != want:
+            if None not in words and (got := send(self, self.port, *words)) != want:
                 raise Finding(f"{words} differs\n  SELECT:   {want}\n  hotcache: {got}")
 
 
@@ -187,8 +148,9 @@ def port_actors(
     password = secrets.token_hex(16)
     with connect(dsn) as admin:
         admin.execute(f"ALTER ROLE {definitions.READER} LOGIN PASSWORD '{password}'".encode())
-    for kind in (LedgerReader, TableReader):
-        client = redis.Redis(
-            "localhost", port, username=definitions.READER, password=password, decode_responses=True
-        )
-        yield kind(trial, dsn, client, tables, Random(rng.random()))
+    # The client has a pool, which gives each thread a connection of its own.
+    client = redis.Redis(
+        "localhost", port, username=definitions.READER, password=password, decode_responses=True
+    )
+    yield PortLedgerReader(trial, dsn, Random(rng.random()), client)
+    yield PortTableReader(trial, dsn, rng, client, tables)

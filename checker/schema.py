@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from . import datatypes
@@ -99,7 +99,7 @@ def draw_tables(rng: Random) -> list[Table]:
     """A few contended tables, one of them partitioned, a link table, and the ballast."""
     tables = [
         draw_table(rng, "tiny", 6),
-        draw_table(rng, "small", rng.choice([12, 30, 90])),
+        draw_table(rng, "small", rng.choice([12, 30, 150, 450])),
         draw_table(rng, "parted", rng.choice([12, 60])),
     ]
     draw_partitions(rng, tables[-1])
@@ -173,6 +173,9 @@ def draw_index(rng: Random, table: Table, number: int) -> Index:
     ]
     terms: list[Column] = []
     for term in rng.choices(candidates, weights=[6, 6, 2, 2, 1], k=rng.randint(1, 3)):
+        if term.type.name == "text" and rng.random() < 0.4:
+            collation = rng.choice(['"C"', "caseless"])
+            term = replace(term, name=f"({term.name} COLLATE {collation})")
         if term not in terms:
             terms.append(term)
     ways = ["ASC", "DESC", "ASC NULLS FIRST", "DESC NULLS LAST"]

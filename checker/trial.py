@@ -8,7 +8,7 @@ from time import monotonic, sleep
 
 from psycopg import sql
 
-from . import definitions, redis_port
+from . import definitions, ledger, redis_port
 from .operations import Operations
 from .reads import Read, draw_reads
 from .schema import Table, draw_tables
@@ -51,7 +51,7 @@ def draw_plan(seed: int, replicate: bool) -> Plan:
     tables = draw_tables(rng)
     reads = draw_reads(rng, tables)
     setup = list(definitions.create_all(rng, tables, replicate))
-    setup += [read.definition() for read in reads]
+    setup += [read.definition() for read in reads] + ledger.create(rng)
     return Plan(seed, tables, reads, setup, rng.choice([0.002, 0.01, 0.03]), rng.choice([0.1, 0.6]))
 
 
@@ -97,12 +97,13 @@ def cast_actors(plan: Plan, options: Options, trial: Trial) -> Iterator[Actor]:
     yield Session("laggard", trial, options.dsn, traffic("laggard").laggard)
     yield Session("migration", trial, options.dsn, operations("migration").migration)
     yield Session("upkeep", trial, options.dsn, operations("upkeep").upkeep)
+    for name in ("bookkeeper0", "bookkeeper1"):
+        yield Session(name, trial, options.dsn, partial(ledger.bookkeeper, traffic(name)))
+    yield ledger.LedgerReader("the ledger reader", trial, options.dsn, plan.rng("ledger"))
     if options.standby:
         yield Session("standby", trial, options.standby, traffic("standby", True).reader)
         yield Session("standby laggard", trial, options.standby, traffic("late", True).laggard)
     if options.resp_port:
-        for name in ("bookkeeper0", "bookkeeper1"):
-            yield Session(name, trial, options.dsn, partial(redis_port.bookkeeper, traffic(name)))
         rng = plan.rng("port")
         yield from redis_port.port_actors(trial, options.dsn, options.resp_port, plan.tables, rng)
 
@@ -131,7 +132,7 @@ def run_trial(
     if standby:
         trial.catch_up = partial(wait_for_replay, admin, standby)
     tear_down(admin)
-    for statement in plan.setup + (redis_port.LEDGER if options.resp_port else []):
+    for statement in plan.setup:
         admin.execute(statement.encode())
     trial.catch_up()
 

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 from harness import ROOT
+from resp import port_of, port_settings, wait_for_port
 
 FAULTS = True
 SETTINGS = {"hotcache.size": "4MB", "synchronous_commit": "off"}
@@ -56,12 +57,27 @@ def test_reads_agree_while_commits_are_applied_late(cluster):
     assert summary["primary"]["hit_ratio"] > 0.5
 
 
+def test_the_redis_port_agrees(new_cluster):
+    settings = {**SETTINGS, **port_settings(roles="hotcache_checker_reader")}
+    cluster = new_cluster(settings, faults=True)
+    wait_for_port(cluster)
+    options = f"--seed 201 --seeds 2 --seconds 4 --apply-delay 2000 --resp-port {port_of(cluster)}"
+    assert set(agreement(cluster, options)["reads"]) >= {"GET", "MGET", "HC.PAGE", "HC.TOTAL"}
+
+
+def test_a_standby_agrees(new_cluster):
+    primary = new_cluster(SETTINGS)
+    standby = primary.standby({"hot_standby_feedback": "on"})
+    summary = agreement(primary, "--seed 301 --seeds 2 --seconds 4 --standby", standby.conninfo())
+    assert summary["standby"]["hit_ratio"] > 0.3
+
+
 @pytest.mark.parametrize("rule", RULES)
 def test_a_removed_rule_is_caught(new_cluster, rule):
     cluster = new_cluster({**SETTINGS, "hotcache.fault": rule}, faults=True)
     result = run_checker(cluster.conninfo(), "--seed 1 --seeds 40 --seconds 3 --apply-delay 10000")
     assert result.returncode == 1, result.stdout + result.stderr
-    assert re.match(r"seed \d+: (\w+ differs from SELECT|entries differ)", result.stdout)
+    assert re.match(r"seed \d+: (\w+ differs from SELECT|entries differ|the ledger)", result.stdout)
     assert re.search(r"--seed \d+ --seeds 1", result.stdout)
 
 
