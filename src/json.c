@@ -157,8 +157,8 @@ render(HcForm *form, HcTable *table, HcBytes tuple)
 	JsonForm *json = (JsonForm *) form;
 	Datum values[MaxHeapAttributeNumber];
 	bool nulls[MaxHeapAttributeNumber];
-	Datum *chosen_values = palloc(json->record->natts * sizeof(Datum));
-	bool *chosen_nulls = palloc(json->record->natts);
+	Datum chosen_values[MaxHeapAttributeNumber];
+	bool chosen_nulls[MaxHeapAttributeNumber];
 
 	hc_tuple_deform(table->desc, tuple, values, nulls);
 	for (int i = 0; i < json->record->natts; i++)
@@ -167,9 +167,10 @@ render(HcForm *form, HcTable *table, HcBytes tuple)
 		chosen_nulls[i] = nulls[list_nth_int(json->attnos, i) - 1];
 	}
 
-	Datum record = HeapTupleGetDatum(heap_form_tuple(json->record, chosen_values, chosen_nulls));
-	text *rendered = DatumGetTextPP(DirectFunctionCall1(row_to_json, record));
+	HeapTuple record = heap_form_tuple(json->record, chosen_values, chosen_nulls);
+	text *rendered = DatumGetTextPP(DirectFunctionCall1(row_to_json, HeapTupleGetDatum(record)));
 
+	heap_freetuple(record);
 	return (HcBytes){VARDATA_ANY(rendered), (int) VARSIZE_ANY_EXHDR(rendered)};
 }
 

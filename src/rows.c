@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "commit/fence.h"
@@ -18,6 +19,8 @@
 
 /* Past this, a sink may take too long for a read section. */
 #define MAX_UNCOPIED_BYTES (1024 * 1024)
+
+#define MAX_FREED_BLOCK ((Size) 16 * 1024 * 1024)
 
 #define PREFETCH_BYTES 512
 
@@ -94,14 +97,32 @@ hc_rows_probe(const HcRead *read, const HcForm *form, const HcKey *keys, int cou
 	return answered;
 }
 
-static bool
-is_small(const HcRow *rows, int count)
+static Size
+bytes_in(const HcRow *rows, int count)
 {
-	int64 bytes = 0;
+	Size bytes = 0;
 
 	for (int i = 0; i < count; i++)
 		bytes += rows[i].value.len;
-	return bytes <= MAX_UNCOPIED_BYTES || count == 1;
+	return bytes;
+}
+
+/*
+ * A large result is copied several times on its way to the client.  glibc gives
+ * those buffers back to the kernel after each statement, and faulting them in
+ * again costs more than all the rest.  But it keeps up to twice the largest block
+ * that was ever freed (see mallopt(3)), so free one, untouched, that covers them.
+ */
+static void
+keep_buffers_for(Size result_bytes)
+{
+	static Size largest_freed = 64 * 1024;
+	Size block = Min(result_bytes * 8, MAX_FREED_BLOCK);
+
+	if (likely(block <= largest_freed))
+		return;
+	largest_freed = pg_nextpower2_size_t(block);
+	pfree(palloc(largest_freed));
 }
 
 /* Returns true if the sink got the whole chunk; if not, "rows" holds copies of the hits. */
@@ -112,7 +133,7 @@ read_cached(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows, HcRowS
 	hc_store_enter();
 
 	bool complete = hc_rows_probe(read, form, chunk->keys, chunk->count, rows) == chunk->count &&
-					is_small(rows, chunk->count);
+					(chunk->count == 1 || bytes_in(rows, chunk->count) <= MAX_UNCOPIED_BYTES);
 
 	if (complete)
 		sink(rows, chunk->count, arg);
@@ -224,7 +245,8 @@ complete_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRow *rows)
 		fill(read, form->kind, form->variant, chunk, rows, is_new);
 }
 
-static void
+/* Returns how many bytes the sink was given. */
+static Size
 read_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRowSink sink, void *arg,
 		   MemoryContext scratch)
 {
@@ -235,7 +257,7 @@ read_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRowSink sink, void
 	else if (read_cached(read, form, chunk, rows, sink, arg, scratch))
 	{
 		hc_count(read->slot, form->kind, HC_HIT, chunk->count);
-		return;
+		return bytes_in(rows, chunk->count);
 	}
 
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -243,6 +265,7 @@ read_chunk(HcRead *read, HcForm *form, const HcKeys *chunk, HcRowSink sink, void
 	complete_chunk(read, form, chunk, rows);
 	MemoryContextSwitchTo(caller);
 	sink(rows, chunk->count, arg);
+	return bytes_in(rows, chunk->count);
 }
 
 /* Hands the sink one HcRow for each key, in order. */
@@ -252,12 +275,13 @@ hc_rows_read(HcRead *read, HcForm *form, const HcKeys *keys, HcRowSink sink, voi
 	/* Even with no keys, so that a caller without privileges is refused. */
 	if (keys->count <= CHUNK_KEYS)
 	{
-		read_chunk(read, form, keys, sink, arg, CurrentMemoryContext);
+		keep_buffers_for(read_chunk(read, form, keys, sink, arg, CurrentMemoryContext));
 		return;
 	}
 
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "hotcache batch", ALLOCSET_DEFAULT_SIZES);
+	Size bytes = 0;
 
 	for (int start = 0; start < keys->count; start += CHUNK_KEYS)
 	{
@@ -268,8 +292,9 @@ hc_rows_read(HcRead *read, HcForm *form, const HcKeys *keys, HcRowSink sink, voi
 		};
 
 		CHECK_FOR_INTERRUPTS();
-		read_chunk(read, form, &chunk, sink, arg, scratch);
+		bytes += read_chunk(read, form, &chunk, sink, arg, scratch);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextDelete(scratch);
+	keep_buffers_for(bytes);
 }

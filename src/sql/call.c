@@ -109,11 +109,7 @@ store_rows(const HcRow *rows, int count, void *arg)
 			 row = row->more)
 			if (likely(result->narrower == NULL))
 			{
-				/* A tuplestore reads nothing of a heap tuple but the part that is its minimal
-				 * tuple. */
-				HeapTupleData tuple = {
-					.t_len = row->value.len + MINIMAL_TUPLE_OFFSET,
-					.t_data = (HeapTupleHeader) (row->value.data - MINIMAL_TUPLE_OFFSET)};
+				HeapTupleData tuple = hc_tuple_as_heap(row->value);
 
 				tuplestore_puttuple(result->store, &tuple);
 			}

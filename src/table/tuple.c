@@ -43,10 +43,19 @@ hc_tuple_from_slot(TupleDesc desc, TupleTableSlot *slot, const Bitmapset *column
 	return hc_tuple_form(desc, values, nulls);
 }
 
-/* The values point into a private copy of the tuple. */
+/* Only t_len and what follows the offset may be read, as for a slot that holds a minimal tuple. */
+HeapTupleData
+hc_tuple_as_heap(HcBytes tuple)
+{
+	return (HeapTupleData){.t_len = tuple.len + MINIMAL_TUPLE_OFFSET,
+						   .t_data = (HeapTupleHeader) (tuple.data - MINIMAL_TUPLE_OFFSET)};
+}
+
+/* The values point into the tuple. */
 void
 hc_tuple_deform(TupleDesc desc, HcBytes tuple, Datum *values, bool *nulls)
 {
-	heap_deform_tuple(heap_tuple_from_minimal_tuple((MinimalTuple) unconstify(char *, tuple.data)),
-					  desc, values, nulls);
+	HeapTupleData heap = hc_tuple_as_heap(tuple);
+
+	heap_deform_tuple(&heap, desc, values, nulls);
 }
