@@ -104,6 +104,12 @@ hc_fence_matters_to_key(Snapshot snapshot, int slot, uint32 key_hash)
 								 writer_matters(snapshot, writer, slot);
 }
 
+void
+hc_stripe_prefetch(int slot, uint32 key_hash)
+{
+	__builtin_prefetch(stripe_of(slot, key_hash), 1);
+}
+
 HcTick
 hc_stripe_tick(int slot, uint32 key_hash)
 {

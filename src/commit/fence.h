@@ -14,6 +14,7 @@ extern void hc_fence_request(void);
 /* For readers; these take no lock.  A NULL snapshot stands for the latest state. */
 extern bool hc_fence_matters_to_key(Snapshot snapshot, int slot, uint32 key_hash);
 extern bool hc_fence_matters_to_table(Snapshot snapshot, int slot);
+extern void hc_stripe_prefetch(int slot, uint32 key_hash);
 
 /* The rest need hc_lock. */
 extern HcTick hc_stripe_tick(int slot, uint32 key_hash);

@@ -9,11 +9,15 @@
 
 #include "access/xact.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "commit/fence.h"
+#include "commit/slot.h"
 #include "commit/stage.h"
 #include "settings.h"
+#include "store/store.h"
 #include "table/table.h"
 
 #define MAX_ROWS_PER_TABLE 50000
@@ -96,6 +100,16 @@ key_hash_of(const HcTable *table, TupleTableSlot *slot)
 	return hc_key_hash(&table->key, values);
 }
 
+/* Most transactions change one row and commit at once, and would wait for both of these. */
+static void
+prefetch_for_commit(Oid relid, uint32 key_hash)
+{
+	int slot = hc_slot_find(MyDatabaseId, relid);
+
+	__builtin_prefetch(hc_store_bucket(hc_store_hash(slot, key_hash)));
+	hc_stripe_prefetch(slot, key_hash);
+}
+
 /* For each firing of a trigger that calls hotcache.sync(). */
 void
 hc_stage_row(TriggerData *trigger)
@@ -118,6 +132,8 @@ hc_stage_row(TriggerData *trigger)
 	TupleTableSlot *slot = trigger->tg_trigslot;
 	uint32 hash = key_hash_of(table, slot);
 
+	if (row_count == 0)
+		prefetch_for_commit(table->relid, hash);
 	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
 		add_row(staged, hash, NULL, slot);
 	else if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event))

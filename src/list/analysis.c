@@ -30,6 +30,7 @@
 
 #include "compat.h"
 #include "list/analysis.h"
+#include "table/argument.h"
 #include "variant.h"
 
 #define KEPT_QUERIES 256
