@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "list/definition.h"
+#include "list/successor.h"
 #include "table/select.h"
 
 static __attribute__((noreturn)) void
@@ -29,7 +30,9 @@ refuse_index(Oid index, const char *why)
 {
 	if (get_rel_name(index) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", index));
+				errmsg("relation with OID %u does not exist", index),
+				errhint("An index gets a new OID when it is rebuilt concurrently. In a view, name "
+						"it as 'my_index'::text::regclass."));
 	ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 			errmsg("\"%s\" cannot be a list", get_rel_name(index)), errdetail_internal("%s", why),
 			errhint("Name a B-tree index, or use hotcache.query_page()."));
@@ -40,6 +43,8 @@ hc_list_table_of(Oid index)
 {
 	Oid relid = IndexGetRelation(index, true);
 
+	if (!OidIsValid(relid))
+		relid = IndexGetRelation(hc_index_successor(index), true);
 	if (!OidIsValid(relid))
 		refuse_index(index, "It is not an index.");
 	return relid;
@@ -304,6 +309,12 @@ hc_list_get(HcTable *table, Oid index, int filter_count, const HcLink *link)
 	HcListShape shape = {index, InvalidOid, filter_count};
 	const char *problem = NULL;
 	HcList *list = find_or_define(table, &shape, &problem);
+
+	if (unlikely(list == NULL))
+	{
+		shape.index = hc_index_successor(index);
+		list = find_or_define(table, &shape, &problem);
+	}
 
 	/* Usually the items hold the foreign key anyway, and pages share a list with totals. */
 	for (int i = 0; list != NULL && link != NULL && i < link->count; i++)
