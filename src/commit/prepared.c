@@ -6,7 +6,8 @@
  * first finds the transaction finished flushes them, with a tick for its xid.
  *
  * Of the transactions that were open when the server started, or was promoted,
- * nothing is known.  The barrier keeps out each snapshot that could miss one.
+ * nothing is known but, on a primary, their databases.  The barrier keeps out
+ * each snapshot that could miss one of its own database.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
+#include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
@@ -56,7 +58,15 @@ typedef struct Prepared
 	Marker markers[FLEXIBLE_ARRAY_MEMBER];
 } Prepared;
 
+/* A transaction that was prepared when a primary raised the barrier. */
+typedef struct Straggler
+{
+	TransactionId xid;
+	Oid database;
+} Straggler;
+
 static Prepared *shared;
+static Straggler *stragglers; /* max_prepared_xacts of them; fixed once the role is primary */
 
 /* Each backend may hold one more marker than there are prepared transactions. */
 static int
@@ -71,9 +81,16 @@ attach(void *memory, bool fresh)
 	shared = memory;
 }
 
+static void
+attach_stragglers(void *memory, bool fresh)
+{
+	stragglers = memory;
+}
+
 void
 hc_prepared_request(void)
 {
+	hc_region_add(max_prepared_xacts * sizeof(Straggler), attach_stragglers);
 	hc_region_add(offsetof(Prepared, markers) + marker_capacity() * sizeof(Marker), attach);
 }
 
@@ -229,6 +246,16 @@ hc_prepared_touches(Oid relid)
 	return touches;
 }
 
+/* A transaction that has ended may be among them, which does no harm. */
+static void
+note_stragglers(void)
+{
+	LWLockAcquire(TwoPhaseStateLock, LW_SHARED);
+	for (int i = 0; i < max_prepared_xacts; i++)
+		stragglers[i] = (Straggler){PreparedXactProcs[i].xid, PreparedXactProcs[i].databaseId};
+	LWLockRelease(TwoPhaseStateLock);
+}
+
 /*
  * Raises the barrier, once for each role of the server.  Every process calls
  * this before it runs a statement, so at start-up no new transaction is behind it.
@@ -250,11 +277,34 @@ hc_barrier_raise(void)
 	{
 		HC_STORE(shared->barrier.value, next.value);
 		HC_STORE(shared->had_stragglers, any_open);
+		if (any_open)
+			note_stragglers();
 		hc_slots_flush_at(InvalidOid, InvalidOid, hc_clock_next(), HC_INVALIDATED);
 		hc_clock_publish();
 		HC_STORE(shared->role, role);
 	}
 	LWLockRelease(hc_lock);
+}
+
+static bool
+is_of_another_database(TransactionId xid)
+{
+	for (int i = 0; i < max_prepared_xacts; i++)
+		if (stragglers[i].xid == xid)
+			return stragglers[i].database != MyDatabaseId;
+	return false;
+}
+
+static bool
+misses_only_other_databases(Snapshot snapshot, TransactionId barrier)
+{
+	if (snapshot->takenDuringRecovery || TransactionIdPrecedes(snapshot->xmax, barrier))
+		return false;
+	for (uint32 i = 0; i < snapshot->xcnt; i++)
+		if (TransactionIdPrecedes(snapshot->xip[i], barrier) &&
+			!is_of_another_database(snapshot->xip[i]))
+			return false;
+	return true;
 }
 
 /* With no snapshot one can only hit, and an entry proves that the barrier was passed. */
@@ -270,7 +320,8 @@ hc_barrier_admits(Snapshot snapshot)
 	FullTransactionId barrier = {HC_LOAD(shared->barrier.value)};
 
 	return TransactionIdFollowsOrEquals(snapshot->xmin, XidFromFullTransactionId(barrier)) ||
-		   hc_xid_is_ancient(barrier);
+		   hc_xid_is_ancient(barrier) ||
+		   misses_only_other_databases(snapshot, XidFromFullTransactionId(barrier));
 }
 
 /* On a primary: may a transaction from before the barrier have ended since this process last asked?
