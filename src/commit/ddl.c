@@ -8,6 +8,9 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/objectaccess.h"
 #include "catalog/partition.h"
@@ -25,6 +28,8 @@
 #include "catalog/pg_type.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -90,6 +95,16 @@ hc_ddl_stage(void)
 		stage_if_altered(lfirst_oid(cell));
 }
 
+/* It and its array type are altered whenever the table is renamed, moved or given away. */
+static bool
+is_row_type_of_table(Oid type)
+{
+	Oid element = get_element_type(type);
+	Oid relid = get_typ_typrelid(OidIsValid(element) ? element : type);
+
+	return OidIsValid(relid) && get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE;
+}
+
 /* Could this change what some IMMUTABLE expression gives? */
 static bool
 changes_definition(ObjectAccessType access, Oid catalog, Oid object)
@@ -109,11 +124,40 @@ changes_definition(ObjectAccessType access, Oid catalog, Oid object)
 		case TSDictionaryRelationId:
 			return access == OAT_POST_ALTER || access == OAT_DROP;
 		case NamespaceRelationId:
-		case TypeRelationId:
 			return access == OAT_POST_ALTER;
+		case TypeRelationId:
+			return access == OAT_POST_ALTER && !is_row_type_of_table(object);
 		default:
 			return false;
 	}
+}
+
+/* The server neither locks nor invalidates a table that loses an inheritance child. */
+static void
+stage_parent(Oid parent)
+{
+	if (get_rel_relkind(parent) != RELKIND_RELATION)
+		return;
+	CacheInvalidateRelcacheByRelid(parent);
+	hc_stage_table(parent, NIL, hc_watch_ever_replicated(parent));
+}
+
+static void
+stage_parents_of(Oid child)
+{
+	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyData key;
+	HeapTuple row;
+
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(child));
+
+	SysScanDesc scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+
+	while ((row = systable_getnext(scan)) != NULL)
+		stage_parent(((Form_pg_inherits) GETSTRUCT(row))->inhparent);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
 }
 
 static void
@@ -123,6 +167,10 @@ object_accessed(ObjectAccessType access, Oid catalog, Oid object, int column, vo
 		next_object_access_hook(access, catalog, object, column, arg);
 	if (access == OAT_DROP && catalog == DatabaseRelationId)
 		dropped_database = object;
+	else if (access == OAT_DROP && catalog == RelationRelationId && column == 0)
+		stage_parents_of(object);
+	else if (access == OAT_POST_ALTER && catalog == InheritsRelationId)
+		stage_parent(((ObjectAccessPostAlter *) arg)->auxiliary_id);
 	else if (changes_definition(access, catalog, object))
 		hc_stage_table(ProcedureRelationId, NIL, false);
 	if (access == OAT_POST_ALTER &&

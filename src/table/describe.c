@@ -44,14 +44,15 @@ add_to_fingerprint(HcTable *table, uint32 value)
 }
 
 static TransactionId
-row_xmin(int cache, Oid oid)
+row_xmin(int cache, Oid oid, bool even_if_frozen)
 {
 	HeapTuple row = SearchSysCache1(cache, ObjectIdGetDatum(oid));
 
 	if (row == NULL)
 		elog(ERROR, "cache lookup failed for object %u", oid);
 
-	TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
+	TransactionId xmin = even_if_frozen ? HeapTupleHeaderGetRawXmin(row->t_data) :
+										  HeapTupleHeaderGetXmin(row->t_data);
 
 	ReleaseSysCache(row);
 	return xmin;
@@ -191,7 +192,7 @@ hc_table_describe(HcTable *table)
 	table->schema = RelationGetNamespace(relation);
 	table->name = hc_quoted_table_name(table->relid);
 	table->filenode = relation->rd_rel->relfilenode;
-	table->class_xmin = row_xmin(RELOID, table->relid);
+	table->class_xmin = row_xmin(RELOID, table->relid, false);
 	table->scannable = table->logged = true;
 	table->watch = hc_watch_inspect(table->relid);
 	table->obstacle = table->watch.problem;
@@ -201,7 +202,7 @@ hc_table_describe(HcTable *table)
 		table->ancestors = get_partition_ancestors(table->relid);
 
 	/* A standby is not told when a database is dropped and its OID used again. */
-	add_to_fingerprint(table, row_xmin(DATABASEOID, MyDatabaseId));
+	add_to_fingerprint(table, row_xmin(DATABASEOID, MyDatabaseId, true));
 	table->members = list_make1_oid(table->relid);
 	for (int i = 0; i < list_length(table->members); i++)
 		table->members =
