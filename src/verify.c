@@ -9,7 +9,12 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/datum.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "json.h"
@@ -90,6 +95,32 @@ list_is_wrong(HcRead *read, HcEntry *entry)
 	return false;
 }
 
+/*
+ * Reading a list can run functions that the table's owner chose, in an index
+ * expression.  So, as in VACUUM, a caller who outranks the owner steps down.
+ * After an error, the transaction's abort restores the user and the settings.
+ */
+static bool
+list_is_wrong_for_owner(HcRead *read, HcEntry *entry)
+{
+	Relation relation = table_open(read->table->relid, NoLock);
+	Oid owner = relation->rd_rel->relowner;
+	int settings = NewGUCNestLevel();
+	Oid caller;
+	int context;
+
+	table_close(relation, NoLock);
+	GetUserIdAndSecContext(&caller, &context);
+	SetUserIdAndSecContext(has_privs_of_role(caller, owner) ? owner : caller,
+						   context | SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
+
+	bool wrong = hc_table_readable(read->table, GetUserId()) && list_is_wrong(read, entry);
+
+	AtEOXact_GUC(false, settings);
+	SetUserIdAndSecContext(caller, context);
+	return wrong;
+}
+
 /* "entry" is a copy, made since "inspection" was opened. */
 bool
 hc_entry_is_wrong(const HcRead *inspection, HcEntry *entry)
@@ -104,7 +135,8 @@ hc_entry_is_wrong(const HcRead *inspection, HcEntry *entry)
 	hc_read_open(&read, inspection->table->relid);
 	read.is_inspection = true;
 	if (read.bypass == HC_BYPASS_NONE && read.floor == inspection->floor)
-		wrong = kind == HC_LIST ? list_is_wrong(&read, entry) : row_is_wrong(&read, entry);
+		wrong =
+			kind == HC_LIST ? list_is_wrong_for_owner(&read, entry) : row_is_wrong(&read, entry);
 
 	/* A partition may have been truncated under us. */
 	wrong = wrong && hc_store_floor(read.slot) == read.floor && !hc_slot_has_flushers(read.slot);

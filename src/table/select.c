@@ -11,6 +11,7 @@
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -185,6 +186,28 @@ hc_row_receiver(HcRowCallback callback, void *arg)
 	return &receiver->receiver;
 }
 
+/*
+ * The plan cache does not notice that a plan was made while FORCE ROW LEVEL
+ * SECURITY was lifted, as it is in a foreign key's action; so that one is not kept.
+ */
+static SPIPlanPtr
+plan_of(HcSelect *select)
+{
+	bool keep = !InNoForceRLSOperation();
+
+	if (keep && select->plan != NULL)
+		return select->plan;
+
+	SPIPlanPtr plan =
+		SPI_prepare_params(select->sql.data, set_up_parser, select, CURSOR_OPT_PARALLEL_OK);
+
+	if (plan == NULL || (keep && SPI_keepplan(plan) != 0))
+		elog(ERROR, "could not prepare: %s", select->sql.data);
+	if (keep)
+		select->plan = plan;
+	return plan;
+}
+
 /* Runs under the active snapshot.  "nulls" may be NULL if there are none. */
 void
 hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCallback callback,
@@ -201,16 +224,7 @@ hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCal
 			values[i], nulls && nulls[i], PARAM_FLAG_CONST, list_nth_oid(select->param_types, i)};
 
 	SPI_connect();
-	if (select->plan == NULL)
-	{
-		SPIPlanPtr plan =
-			SPI_prepare_params(select->sql.data, set_up_parser, select, CURSOR_OPT_PARALLEL_OK);
-
-		if (SPI_keepplan(plan) != 0)
-			elog(ERROR, "could not prepare: %s", select->sql.data);
-		select->plan = plan;
-	}
-	if (SPI_execute_plan_extended(select->plan, &options) < 0)
+	if (SPI_execute_plan_extended(plan_of(select), &options) < 0)
 		elog(ERROR, "could not run: %s", select->sql.data);
 	SPI_finish();
 }
