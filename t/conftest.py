@@ -60,7 +60,7 @@ def c(cluster, db):
 @pytest.fixture
 def icu(a):
     """Skips the test on a server without ICU, and creates the collation "caseless"."""
-    if not a.run("SELECT FROM pg_collation WHERE collprovider = 'i' AND collname = 'en-x-icu'"):
+    if not a.run("SELECT 1 FROM pg_collation WHERE collname = 'en-x-icu'"):
         pytest.skip("the server was built without ICU")
     a.run(
         """CREATE COLLATION caseless
