@@ -18,7 +18,6 @@ PG_CFLAGS = -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wno-s
 
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)sql/*.sql))))
 ISOLATION = $(sort $(basename $(notdir $(wildcard $(top)specs/*.spec))))
-TAP_TESTS = 1
 
 # A folder of src/ names the libraries that it needs in its own libs.mk.
 include $(wildcard $(top)src/*/libs.mk)
