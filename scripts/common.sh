@@ -82,10 +82,11 @@ remove_scratch() {
 	rm -rf "$scratch"
 }
 
-# Sets $build to the build folder for PG_CONFIG, COPT and FAULTS, and $make to the command
-# that builds there.
+# Sets $build to the build folder for PG_CONFIG, COPT, FAULTS and SANITIZE, and $make to the
+# command that builds there.
 configure_build() {
-	local cflags
+	local cflags COPT=${COPT:-}
+	[[ -z ${SANITIZE:-} ]] || COPT+=" -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
 	build=$root/build/$("$PG_CONFIG" --version | cut -d' ' -f2)
 	build+=-$(echo "$("$PG_CONFIG" --bindir) ${COPT:-}" | cksum | cut -d' ' -f1)${FAULTS:+-faults}
 	mkdir -p "$build/include"

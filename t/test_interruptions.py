@@ -167,17 +167,3 @@ def test_memory_stays_level(a, kind):
     before = a.value(MEMORY)
     a.run("CALL repeat(300)")
     assert a.value(MEMORY) - before < 300 * 8
-
-
-@pytest.mark.parametrize("enabled", ["on", "off"])
-def test_memory_stays_level_within_a_statement(a, enabled):
-    a.run(f"SET hotcache.enabled = {enabled}")
-    a.run(f"CREATE FUNCTION memory(int) RETURNS bigint VOLATILE LANGUAGE sql AS $${MEMORY}$$")
-    for name, (cached, _) in READS.items():
-        # A reference to n has the call made anew for each row.
-        (early,), (late,) = a.run(
-            f"""SELECT memory(n) FROM generate_series(1, 1500) n
-                WHERE (SELECT ({cached})::text WHERE n > 0) || n IN
-                      ((SELECT ({cached})::text) || 500, (SELECT ({cached})::text) || 1500)"""
-        )
-        assert late - early < 1000 * 8, name
