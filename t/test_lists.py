@@ -205,6 +205,19 @@ def test_index_function_that_would_fail_does_not_fail_the_write(a, b):
     assert b.cached(listing("by_fussy", 10)) == "{4}|1"
 
 
+def test_list_that_cannot_be_edited_survives_a_write_to_other_columns(a, b):
+    a.run(
+        """CREATE FUNCTION twice(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+           $$ BEGIN RETURN 2 * n; END $$;
+           ALTER TABLE song ADD plays int; CREATE INDEX by_twice ON song (twice(track))"""
+    )
+    assert b.cached(listing("by_twice", 20)) == "{1,4}|2"
+    a.run("UPDATE song SET plays = 1, track = track")
+    assert b.hit(listing("by_twice", 20)) == "{1,4}|2"
+    a.run("UPDATE song SET track = 11 WHERE id = 1")
+    assert b.cached(listing("by_twice", 20)) == "{4}|1"
+
+
 def test_filters_that_are_equal_share_their_edits(a, b):
     a.run("ALTER TABLE song ADD price numeric DEFAULT 1.0; CREATE INDEX by_price ON song (price)")
     for value in "1.000", "1", "'1.00'":

@@ -170,35 +170,47 @@ prepare_replacement(Preparation *work, Source *source, const HcStagedRow *row)
 	work->target->replacements = lappend(work->target->replacements, replacement);
 }
 
+static Source
+open_source(const Preparation *work, Relation relation)
+{
+	Source source = {relation, table_slot_create(relation, NULL)};
+
+	if (RelationGetRelid(relation) != work->table->relid)
+		source.to_target = hc_partition_map(hc_table_get(RelationGetRelid(relation)), work->table);
+	if (source.to_target != NULL)
+		source.target_slot = MakeSingleTupleTableSlot(work->table->desc, &TTSOpsVirtual);
+	return source;
+}
+
+static void
+close_source(Source *source)
+{
+	if (source->target_slot != NULL)
+		ExecDropSingleTupleTableSlot(source->target_slot);
+	if (source->slot != NULL)
+		ExecDropSingleTupleTableSlot(source->slot);
+}
+
 static void
 prepare_source(Preparation *work, const HcStagedTable *staged)
 {
-	Source source = {table_open(staged->relid, NoLock)};
-
-	source.slot = table_slot_create(source.relation, NULL);
-	if (staged->relid != work->table->relid &&
-		(source.to_target = hc_partition_map(hc_table_get(staged->relid), work->table)) != NULL)
-		source.target_slot = MakeSingleTupleTableSlot(work->table->desc, &TTSOpsVirtual);
+	Relation relation = table_open(staged->relid, NoLock);
+	Source old = work->editor != NULL ? open_source(work, relation) : (Source){0};
+	Source new = open_source(work, relation);
 
 	for (const HcStagedRow *row = staged->rows; row < staged->rows + staged->count; row++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (work->editor != NULL)
-		{
-			hc_list_editor_note(work->editor, fetch_version(&source, &row->old_tid, SnapshotAny),
-								-1);
-			hc_list_editor_note(work->editor, fetch_version(&source, &row->new_tid, SnapshotAny),
-								1);
-		}
+			hc_list_editor_note(work->editor, fetch_version(&old, &row->old_tid, SnapshotAny),
+								fetch_version(&new, &row->new_tid, SnapshotAny));
 		if (work->replaced_bytes < MAX_REPLACED_BYTES &&
 			is_cached(work->target->slot, row->key_hash))
-			prepare_replacement(work, &source, row);
+			prepare_replacement(work, &new, row);
 	}
-
-	if (source.target_slot != NULL)
-		ExecDropSingleTupleTableSlot(source.target_slot);
-	ExecDropSingleTupleTableSlot(source.slot);
-	table_close(source.relation, NoLock);
+	close_source(&old);
+	close_source(&new);
+	table_close(relation, NoLock);
 }
 
 /* A partition's writer has no lock on the parent, and must not risk a deadlock for one. */
@@ -253,12 +265,12 @@ hc_target_prepare(HcTarget *target)
 	/* For TOAST, and for functions in index expressions. */
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (edits_lists)
-		work.editor = hc_list_editor_begin(work.table, &shapes, &target->dropped_shapes);
+		work.editor = hc_list_editor_begin(work.table, &shapes);
 	foreach(cell, target->sources)
 		prepare_source(&work, lfirst(cell));
 	if (edits_lists)
 	{
-		target->list_edits = hc_list_editor_end(work.editor);
+		target->list_edits = hc_list_editor_end(work.editor, &target->dropped_shapes);
 		target->shapes_version = shapes.version;
 	}
 	target->expiry = hc_table_expiry(work.table);

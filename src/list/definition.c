@@ -14,6 +14,7 @@
 #include "catalog/pg_index.h"
 #include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -234,6 +235,22 @@ take_foreign_key(HcList *list)
 	}
 }
 
+static void
+find_columns(HcList *list)
+{
+	Node *exprs = (Node *) list_make3(list->predicate, list->filter_exprs, list->item_exprs);
+	ListCell *cell;
+
+	foreach(cell, pull_var_clause(exprs, 0))
+	{
+		AttrNumber attno = lfirst_node(Var, cell)->varattno;
+
+		list->columns = attno > 0 ?
+							bms_add_member(list->columns, attno) :
+							bms_add_members(list->columns, list->table->all_columns.columns);
+	}
+}
+
 /* Why the index cannot be a list of this table; or NULL. */
 static const char *
 index_problem(const HcTable *table, HeapTuple index_row, const HcListShape *shape)
@@ -271,6 +288,7 @@ define(HcTable *table, const HcListShape *shape, HeapTuple index_row)
 	take_primary_key(list);
 	if (OidIsValid(shape->link))
 		take_foreign_key(list);
+	find_columns(list);
 	table->lists = lappend(table->lists, list);
 	MemoryContextSwitchTo(caller);
 	return list;

@@ -32,7 +32,8 @@ typedef struct HcList
 	Oid *sort_operators;
 	SortSupport sort;
 
-	bool editable; /* a writer can evaluate it with no risk of failing */
+	Bitmapset *columns; /* all of the table's that it depends on */
+	bool editable;		/* a writer can evaluate it with no risk of failing */
 
 	/* Made on demand. */
 	struct HcSelect *select_items;

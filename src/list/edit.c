@@ -14,6 +14,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/acl.h"
+#include "utils/datum.h"
 
 #include "commit/fence.h"
 #include "compat.h"
@@ -29,8 +30,8 @@ struct HcListEditor
 {
 	int count;
 	HcList *lists[HC_MAX_LIST_SHAPES];
-	KeyedEdit *leaving[HC_MAX_LIST_SHAPES]; /* by the old version of the current row */
-	ExprContext *context;					/* NULL until an expression needs it */
+	uint32 dropped;		  /* bit positions in "lists" */
+	ExprContext *context; /* NULL until an expression needs it */
 	List *edits;
 };
 
@@ -84,25 +85,23 @@ compile(HcList *list)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Sets the bit of each shape whose lists must be dropped instead. */
+static bool
+can_edit(HcList *list)
+{
+	if (list->editable && list->item_states == NIL && may_compile(list))
+		compile(list);
+	return list->item_states != NIL;
+}
+
 HcListEditor *
-hc_list_editor_begin(HcTable *table, const HcListShapes *shapes, uint32 *dropped_shapes)
+hc_list_editor_begin(HcTable *table, const HcListShapes *shapes)
 {
 	HcListEditor *editor = palloc0(sizeof(HcListEditor));
 
+	editor->count = shapes->count;
 	for (int i = 0; i < shapes->count; i++)
-	{
-		HcList *list = hc_list_find(table, &shapes->shapes[i]);
-
-		if (list == NULL || !list->editable || (list->item_states == NIL && !may_compile(list)))
-		{
-			*dropped_shapes |= 1U << i;
-			continue;
-		}
-		if (list->item_states == NIL)
-			compile(list);
-		editor->lists[editor->count++] = list;
-	}
+		if ((editor->lists[i] = hc_list_find(table, &shapes->shapes[i])) == NULL)
+			editor->dropped |= 1U << i;
 	return editor;
 }
 
@@ -164,30 +163,64 @@ cancel_out(const KeyedEdit *a, const KeyedEdit *b)
 		   hc_bytes_equal((HcBytes){a->key.data, a->key.len}, (HcBytes){b->key.data, b->key.len});
 }
 
-/* "version" is NULL where the change has none. */
+/* Compares stored bytes, as HOT does: a value that an update left alone is not even detoasted. */
+static bool
+changes_columns(const HcList *list, TupleTableSlot *old, TupleTableSlot *new)
+{
+	for (int attno = -1; (attno = bms_next_member(list->columns, attno)) >= 0;)
+	{
+		Form_pg_attribute column = TupleDescAttr(list->table->desc, attno - 1);
+		bool old_null;
+		bool new_null;
+		Datum old_value = slot_getattr(old, attno, &old_null);
+		Datum new_value = slot_getattr(new, attno, &new_null);
+
+		if (old_null != new_null ||
+			(!old_null && !datumIsEqual(old_value, new_value, column->attbyval, column->attlen)))
+			return true;
+	}
+	return false;
+}
+
+static void
+add_edits(HcListEditor *editor, const HcList *list, TupleTableSlot *old, TupleTableSlot *new)
+{
+	KeyedEdit *leaving = edit_for(editor, list, old, -1);
+	KeyedEdit *joining = edit_for(editor, list, new, 1);
+
+	if (cancel_out(leaving, joining))
+		return;
+	if (leaving != NULL)
+		editor->edits = lappend(editor->edits, leaving);
+	if (joining != NULL)
+		editor->edits = lappend(editor->edits, joining);
+}
+
+/* "old" is NULL for an insert, and "new" for a delete. */
 void
-hc_list_editor_note(HcListEditor *editor, TupleTableSlot *version, int sign)
+hc_list_editor_note(HcListEditor *editor, TupleTableSlot *old, TupleTableSlot *new)
 {
 	for (int i = 0; i < editor->count; i++)
 	{
-		KeyedEdit *edit = edit_for(editor, editor->lists[i], version, sign);
+		HcList *list = editor->lists[i];
 
-		if (sign < 0)
-			editor->leaving[i] = edit;
-		if (sign < 0 || cancel_out(editor->leaving[i], edit))
+		if ((editor->dropped & (1U << i)) ||
+			(old != NULL && new != NULL && !changes_columns(list, old, new)))
 			continue;
-		if (editor->leaving[i] != NULL)
-			editor->edits = lappend(editor->edits, editor->leaving[i]);
-		if (edit != NULL)
-			editor->edits = lappend(editor->edits, edit);
+		if (can_edit(list))
+			add_edits(editor, list, old, new);
+		else
+			editor->dropped |= 1U << i;
 	}
 	if (editor->context != NULL)
 		ResetExprContext(editor->context);
 }
 
+/* Returns the edits, and sets the bit of each shape whose lists must be dropped instead. */
 List *
-hc_list_editor_end(HcListEditor *editor)
+hc_list_editor_end(HcListEditor *editor, uint32 *dropped_shapes)
 {
+	*dropped_shapes = editor->dropped;
 	if (editor->context != NULL)
 		FreeExprContext(editor->context, true);
 	return editor->edits;

@@ -10,11 +10,10 @@
 
 typedef struct HcListEditor HcListEditor;
 
-/* Before commit.  For each change, note the old version with -1 and then the new with 1. */
-extern HcListEditor *hc_list_editor_begin(HcTable *table, const HcListShapes *shapes,
-										  uint32 *dropped_shapes);
-extern void hc_list_editor_note(HcListEditor *editor, TupleTableSlot *version, int sign);
-extern List *hc_list_editor_end(HcListEditor *editor);
+/* Before commit. */
+extern HcListEditor *hc_list_editor_begin(HcTable *table, const HcListShapes *shapes);
+extern void hc_list_editor_note(HcListEditor *editor, TupleTableSlot *old, TupleTableSlot *new);
+extern List *hc_list_editor_end(HcListEditor *editor, uint32 *dropped_shapes);
 
 /* At commit, under hc_lock. */
 extern void hc_list_apply_edits(int slot, const List *edits, HcTick tick, TransactionId xid);
