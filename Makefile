@@ -4,8 +4,6 @@
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 sources := $(patsubst $(top)%,%,$(wildcard $(top)src/*.c $(top)src/*/*.c))
 
-VPATH = $(top)
-
 MODULE_big = hotcache
 OBJS = hotcache.o $(sources:.c=.o)
 EXTENSION = hotcache
@@ -16,8 +14,11 @@ PG_CPPFLAGS = -I$(top)src $(if $(FAULTS),-DHC_FAULTS)
 PG_CFLAGS = -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wno-sign-compare \
 	-Wno-declaration-after-statement -fno-semantic-interposition
 
+# For make installcheck. The tests in t/ need servers of their own: see scripts/test.
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)sql/*.sql))))
 ISOLATION = $(sort $(basename $(notdir $(wildcard $(top)specs/*.spec))))
+REGRESS_OPTS = --load-extension=hotcache --no-locale --encoding=UTF8
+ISOLATION_OPTS := $(REGRESS_OPTS)
 
 # A folder of src/ names the libraries that it needs in its own libs.mk.
 include $(wildcard $(top)src/*/libs.mk)
@@ -29,8 +30,22 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
+# Only sources are looked for there: its objects may be for another server.
+srcdir := $(top)
+override VPATH =
+vpath %.c $(top)
+vpath %.sql $(top)
+vpath %.control $(top)
+
 $(OBJS): $(wildcard $(top)src/*.h $(top)src/*/*.h) | object-folders
 
 .PHONY: object-folders
 object-folders:
 	@mkdir -p $(sort $(dir $(OBJS)))
+
+# The archive for PGXN, of the last commit.
+release = hotcache-$(shell sed -n 's/^  "version": "\(.*\)",/\1/p' $(top)META.json)
+
+.PHONY: dist
+dist:
+	git -C $(top) archive --prefix=$(release)/ --output='$(CURDIR)/$(release).zip' HEAD

@@ -56,6 +56,12 @@ require() {
 	install_packages "${packages[@]}"
 }
 
+# Installs what a folder's package.json names. Debian's Node.js conflicts with any other.
+npm_install() {
+	command -v npm >/dev/null || require node
+	env -C "$1" npm install --loglevel=error --no-package-lock --no-audit --ignore-scripts >&2
+}
+
 # Runs a command as a user that PostgreSQL accepts, which root is not.
 as_server_user() {
 	if ((EUID == 0)); then

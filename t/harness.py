@@ -192,6 +192,11 @@ class Session:
         """Wait for another session to queue for a heavyweight lock."""
         self.wait_until("SELECT pg_blocking_pids(%s) <> '{}'", other.pid)
 
+    def wait_until_alone(self) -> None:
+        """Wait for the database's other backends to exit and hand in their counters."""
+        here = "pg_stat_activity WHERE datname = current_database()"
+        self.wait_until(f"SELECT count(*) = 1 FROM {here}")
+
     @contextmanager
     def counting(self) -> Iterator[Counts]:
         """Count the whole cluster's reads during a block; the result is set when it ends."""
@@ -235,8 +240,9 @@ class Cluster:
         initdb: Sequence[str] = (),
         primary: Optional[Cluster] = None,
         pg_config: Optional[str] = None,
+        bindir: Optional[Path] = None,
     ) -> None:
-        self.bindir: Path = primary.bindir if primary else installation(faults, pg_config)
+        self.bindir: Path = primary.bindir if primary else bindir or installation(faults, pg_config)
         self.folder = scratch_folder()
         self.data = self.folder / "data"
         self.port = free_port()

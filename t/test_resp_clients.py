@@ -8,6 +8,7 @@ import redis  # type: ignore[import]
 
 from harness import ROOT
 from resp import port_of, port_settings, prepare
+from tools import npm_install
 
 SETTINGS = port_settings()
 NODE = ROOT / "t/node"
@@ -27,9 +28,7 @@ def rows(server):
 @pytest.fixture(scope="module")
 def node():
     """Runs a script of t/node, and returns the JSON that it prints."""
-    require = "source ../../scripts/common.sh; command -v npm || install_packages nodejs npm"
-    subprocess.run(["bash", "-c", require], cwd=NODE, check=True)
-    run("npm", "install", "--silent", "--no-package-lock", "--no-audit", "--ignore-scripts")
+    npm_install(NODE)
     return lambda *words: json.loads(run("node", *words))
 
 
