@@ -107,6 +107,23 @@ has_own_writes(const HcTable *table)
 	return false;
 }
 
+/*
+ * A primary that runs without the library logs nothing of DDL, so on a standby
+ * no tick may keep an older snapshot from filling.  An xid that seems to lie in
+ * the future has wrapped around.
+ */
+static bool
+predates_definition(const HcTable *table, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	foreach(cell, table->definers)
+		if (!hc_snapshot_sees(snapshot, lfirst_oid(cell)) &&
+			TransactionIdPrecedes(lfirst_oid(cell), ReadNextTransactionId()))
+			return true;
+	return false;
+}
+
 static HcBypass
 check_session(Snapshot snapshot)
 {
@@ -182,6 +199,8 @@ check_table(HcRead *read)
 		return bypass;
 	if (has_own_writes(table))
 		return HC_BYPASS_OWN_WRITES;
+	if (unlikely(read->snapshot->takenDuringRecovery) && predates_definition(table, read->snapshot))
+		return HC_BYPASS_OLD_SNAPSHOT;
 	return table->valid ? check_slot(read, table->relid, table->fingerprint) : HC_BYPASS_FLUSHING;
 }
 

@@ -9,6 +9,10 @@
  *
  * Only a server with this library can replay such a record, which is why it is
  * written only for tables that are watched with replicate => true.
+ *
+ * A primary that did not preload the library is not such a server itself, yet
+ * its standbys go on caching.  There the trigger puts the same contents in a
+ * NOOP record, which any server can replay, and a standby looks into those.
  */
 #include "postgres.h"
 
@@ -17,6 +21,7 @@
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
 #include "access/xlogutils.h"
+#include "catalog/pg_control.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
@@ -29,6 +34,7 @@
 #include "region.h"
 #include "standby.h"
 #include "store/store.h"
+#include "table/table.h"
 #include "variant.h"
 
 /*
@@ -36,6 +42,9 @@
  * to hash keys, takes a new version, and the old ones must still be replayed.
  */
 #define CHANGES_V1 0x10
+
+/* Begins a NOOP record of ours, and is its version.  Its length keeps what follows aligned. */
+static const char noop_v1[8] = {'h', 'o', 't', 'c', 'a', 'c', 'h', '1'};
 
 #define WHOLE_TABLE PG_UINT32_MAX
 
@@ -61,6 +70,7 @@ typedef struct Replayed
 } Replayed;
 
 static int resource_id = 199;
+static void (*next_xlog_redo)(XLogReaderState *record);
 
 /* In the startup process: the records whose transactions may still be open, oldest first. */
 static List *open_records;
@@ -79,6 +89,14 @@ append_target(StringInfo record, const HcTarget *target)
 		hc_append_value(record, row->key_hash);
 		((TableChanges *) (record->data + start))->key_count++;
 	}
+}
+
+static void
+insert_record(RmgrId manager, uint8 info, const StringInfoData *record)
+{
+	XLogBeginInsert();
+	XLogRegisterData(record->data, record->len);
+	XLogInsert(manager, info);
 }
 
 /* Before commit or prepare, whose record then flushes this one. */
@@ -101,11 +119,49 @@ hc_standby_log(List *targets, bool prepared)
 		}
 		append_target(&record, lfirst(cell));
 	}
-	if (record.data == NULL)
+	if (record.data != NULL)
+		insert_record(resource_id, CHANGES_V1, &record);
+}
+
+/* False if this transaction has logged the table already. */
+static bool
+is_first_write(Oid relid)
+{
+	static FullTransactionId xid;
+	static List *relids; /* in that transaction's TopTransactionContext */
+
+	if (!FullTransactionIdEquals(xid, GetTopFullTransactionId()))
+		relids = NIL;
+	xid = GetTopFullTransactionId();
+	if (list_member_oid(relids, relid))
+		return false;
+
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	relids = lappend_oid(relids, relid);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+/* For each firing of the trigger.  It logs at once, since no commit callback is registered. */
+void
+hc_standby_log_without_preload(Oid relid)
+{
+	const HcTable *table = hc_table_get(relid);
+
+	if (!table->watch.replicate || !XLogStandbyInfoActive() || !is_first_write(relid))
 		return;
-	XLogBeginInsert();
-	XLogRegisterData(record.data, record.len);
-	XLogInsert(resource_id, CHANGES_V1);
+
+	Changes changes = {GetTopFullTransactionId(), MyDatabaseId, false};
+	StringInfoData record;
+	ListCell *cell;
+
+	initStringInfo(&record);
+	hc_append_value(&record, noop_v1);
+	hc_append_value(&record, changes);
+	foreach(cell, lappend_oid(list_copy(table->ancestors), relid))
+		append_target(&record, &(HcTarget){.relid = lfirst_oid(cell), .whole = true});
+	insert_record(RM_XLOG_ID, XLOG_NOOP, &record);
 }
 
 static const TableChanges *
@@ -126,6 +182,9 @@ redo_table(Oid database, const TableChanges *table, HcTick tick)
 	if (table->key_count == WHOLE_TABLE)
 	{
 		hc_slots_flush_at(database, table->relid, tick, HC_INVALIDATED);
+
+		/* This may be DDL, and here its tick comes before its invalidation messages. */
+		hc_slot_make_unready(slot);
 		return;
 	}
 	for (uint32 i = 0; i < table->key_count; i++)
@@ -141,12 +200,12 @@ redo_table(Oid database, const TableChanges *table, HcTick tick)
 static HcTick
 ended_up_to(void)
 {
-	while (open_records != NIL &&
-		   hc_xid_has_been_replayed(((Replayed *) linitial(open_records))->xid))
-	{
-		pfree(linitial(open_records));
-		open_records = list_delete_first(open_records);
-	}
+	int ended = 0;
+
+	while (ended < list_length(open_records) &&
+		   hc_xid_has_been_replayed(((Replayed *) list_nth(open_records, ended))->xid))
+		pfree(list_nth(open_records, ended++));
+	open_records = list_delete_first_n(open_records, ended);
 	return open_records == NIL ? hc_clock_now() : ((Replayed *) linitial(open_records))->tick - 1;
 }
 
@@ -180,18 +239,14 @@ redo_prepare(const Changes *changes, const char *end)
 }
 
 static void
-redo(XLogReaderState *record)
+redo_changes(XLogReaderState *record, Size offset)
 {
-	const Changes *changes = (const Changes *) XLogRecGetData(record);
+	const Changes *changes = (const Changes *) (XLogRecGetData(record) + offset);
 	const char *end = XLogRecGetData(record) + XLogRecGetDataLen(record);
 
 	/* Before this nobody can read, and the barrier covers the transactions that are open. */
 	if (standbyState != STANDBY_SNAPSHOT_READY)
 		return;
-	if ((XLogRecGetInfo(record) & ~XLR_INFO_MASK) != CHANGES_V1)
-		ereport(FATAL, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("WAL was written by a later version of hotcache"),
-				errhint("Upgrade hotcache on standbys before the primary."));
 
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
@@ -201,6 +256,27 @@ redo(XLogReaderState *record)
 		redo_commit(changes, end);
 	MemoryContextSwitchTo(caller);
 	hc_counters_publish();
+}
+
+static void
+redo(XLogReaderState *record)
+{
+	if ((XLogRecGetInfo(record) & ~XLR_INFO_MASK) == CHANGES_V1)
+		redo_changes(record, 0);
+	else if (standbyState == STANDBY_SNAPSHOT_READY)
+		ereport(FATAL, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("WAL was written by a later version of hotcache"),
+				errhint("Upgrade hotcache on standbys before the primary."));
+}
+
+static void
+xlog_redo_with_noops(XLogReaderState *record)
+{
+	if ((XLogRecGetInfo(record) & ~XLR_INFO_MASK) == XLOG_NOOP &&
+		XLogRecGetDataLen(record) > sizeof(noop_v1) + sizeof(Changes) &&
+		memcmp(XLogRecGetData(record), noop_v1, sizeof(noop_v1)) == 0)
+		redo_changes(record, sizeof(noop_v1));
+	next_xlog_redo(record);
 }
 
 static void
@@ -229,4 +305,8 @@ hc_standby_init(void)
 		"It must be the same on every server that replays them.", &resource_id, resource_id,
 		RM_MIN_CUSTOM_ID, RM_MAX_CUSTOM_ID, PGC_POSTMASTER, 0, NULL, NULL, NULL);
 	RegisterCustomRmgr(resource_id, &manager);
+
+	/* Replay has no hook, so we chain ourselves into the table that it calls through. */
+	next_xlog_redo = RmgrTable[RM_XLOG_ID].rm_redo;
+	RmgrTable[RM_XLOG_ID].rm_redo = xlog_redo_with_noops;
 }

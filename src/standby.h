@@ -9,5 +9,6 @@
 
 extern void hc_standby_init(void);
 extern void hc_standby_log(List *targets, bool prepared);
+extern void hc_standby_log_without_preload(Oid relid);
 
 #endif

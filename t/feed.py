@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Optional
 
-import redis
+import redis  # type: ignore[import]
 from harness import free_port, scratch_folder, wait_until
 
 CHANNEL = "hotcache:changes"

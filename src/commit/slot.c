@@ -206,6 +206,14 @@ hc_slot_make_ready(int slot, Oid database, Oid relid, uint64 fingerprint)
 	LWLockRelease(hc_lock);
 }
 
+/* Keeps out readers that take no lock, until one that does has flushed the slot again. */
+void
+hc_slot_make_unready(int slot)
+{
+	hc_assert_locked();
+	HC_STORE(slots[slot].fingerprint, 0);
+}
+
 bool
 hc_slot_has_writers(int slot)
 {

@@ -50,6 +50,7 @@ extern void hc_slot_add_shape(int slot, const HcListShape *shape);
 
 /* These need hc_lock. */
 extern void hc_slot_count_writer(int slot, bool flushes, int change);
+extern void hc_slot_make_unready(int slot);
 extern void hc_slot_set_changed(int slot, HcTick tick);
 extern void hc_slots_flush_at(Oid database, Oid relid, HcTick tick, HcEvent cause);
 extern void hc_slot_drop_lists(int slot, HcTick tick, uint64 known_version, uint32 positions);

@@ -16,6 +16,7 @@
 #include "region.h"
 #include "settings.h"
 #include "sql/call.h"
+#include "standby.h"
 #include "store/ghost.h"
 #include "worker.h"
 
@@ -41,8 +42,12 @@ hotcache_sync(PG_FUNCTION_ARGS)
 	if (!TRIGGER_FIRED_AFTER(trigger->tg_event))
 		return PointerGetDatum(TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple :
 																			trigger->tg_trigtuple);
-	if (hc_preloaded && trigger->tg_relation->rd_rel->relkind == RELKIND_RELATION)
+	if (trigger->tg_relation->rd_rel->relkind != RELKIND_RELATION)
+		return PointerGetDatum(NULL);
+	if (hc_preloaded)
 		hc_commit_note_row(trigger);
+	else
+		hc_standby_log_without_preload(RelationGetRelid(trigger->tg_relation));
 	return PointerGetDatum(NULL);
 }
 

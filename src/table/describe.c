@@ -8,6 +8,7 @@
 
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/xlog.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_index.h"
@@ -16,6 +17,7 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -58,6 +60,22 @@ row_xmin(int cache, Oid oid, bool even_if_frozen)
 	return xmin;
 }
 
+/* No snapshot of this process can be older than TransactionXmin. */
+static void
+note_definer(HcTable *table, TransactionId xid)
+{
+	if (RecoveryInProgress() && TransactionIdFollowsOrEquals(xid, TransactionXmin))
+		table->definers = list_append_unique_oid(table->definers, xid);
+}
+
+/* A trigger that was off for a while has a new xmin. */
+static void
+note_watch(HcTable *table, const HcWatch *watch)
+{
+	add_to_fingerprint(table, watch->xmin);
+	note_definer(table, watch->xmin);
+}
+
 static void
 take_key(HcTable *table, HeapTuple index_row)
 {
@@ -70,7 +88,10 @@ take_key(HcTable *table, HeapTuple index_row)
 	table->key_index = index->indexrelid;
 	table->key_equality = palloc(table->key.count * sizeof(FmgrInfo));
 	for (int i = 0; i < table->key.count; i++)
+	{
 		fmgr_info(get_opcode(table->key.columns[i].equality), &table->key_equality[i]);
+		add_to_fingerprint(table, table->key.columns[i].attno);
+	}
 
 	if (!index->indimmediate)
 		obstruct_scans(table, "the primary key is deferrable; make it NOT DEFERRABLE");
@@ -113,6 +134,8 @@ describe_columns(HcTable *table, Relation relation)
 	{
 		Form_pg_attribute column = TupleDescAttr(table->desc, i);
 
+		add_to_fingerprint(table, column->atttypid);
+		add_to_fingerprint(table, string_hash(NameStr(column->attname), NAMEDATALEN));
 		if (column->attisdropped)
 			continue;
 		table->all_columns.columns = bms_add_member(table->all_columns.columns, column->attnum);
@@ -130,6 +153,7 @@ describe_partition_watch(HcTable *table, Oid partition)
 		obstruct(table,
 				 psprintf("in partition \"%s\", %s", get_rel_name(partition), watch.problem));
 	table->watch.replicate &= watch.replicate;
+	note_watch(table, &watch);
 }
 
 /* Returns the member's own partitions. */
@@ -145,6 +169,7 @@ describe_member(HcTable *table, Oid relid)
 	FormData_pg_class class;
 
 	memcpy(&class, GETSTRUCT(row), CLASS_TUPLE_SIZE);
+	note_definer(table, HeapTupleHeaderGetXmin(row->t_data));
 	ReleaseSysCache(row);
 
 	List *children = find_inheritance_children_extended(relid, false, NoLock, &detaching, NULL);
@@ -196,6 +221,7 @@ hc_table_describe(HcTable *table)
 	table->scannable = table->logged = true;
 	table->watch = hc_watch_inspect(table->relid);
 	table->obstacle = table->watch.problem;
+	note_watch(table, &table->watch);
 	describe_columns(table, relation);
 	describe_key(table, relation);
 	if (relation->rd_rel->relispartition)

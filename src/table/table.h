@@ -43,6 +43,7 @@ typedef struct HcTable
 	HcWatch watch;
 	const char *obstacle; /* why it is not cached, and what to do; or NULL */
 	uint64 fingerprint;
+	List *definers; /* on a standby: recent xids that altered a member or its trigger */
 
 	/* Filled in on demand by the layers above, in "context". */
 	int slot;

@@ -160,6 +160,7 @@ hc_watch_inspect(Oid relid)
 		{
 			watch = trigger->watch;
 			watch.trigger = trigger->form->oid;
+			watch.xmin = HeapTupleHeaderGetRawXmin(trigger->row->t_data);
 		}
 		else if (problem == NULL)
 			watch.replicate |= trigger->watch.replicate;

@@ -14,6 +14,7 @@ typedef struct HcWatch
 {
 	bool attempted;		 /* some trigger calls hotcache.sync() */
 	Oid trigger;		 /* the one that counts, if any does */
+	TransactionId xmin;	 /* of its catalog row */
 	const char *problem; /* if none does: why, and what to do */
 	int64 ttl;			 /* in microseconds; 0 for none */
 	bool replicate;
