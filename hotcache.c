@@ -24,6 +24,7 @@
 #include "resp/resp.h"
 #include "settings.h"
 #include "sql/dependency.h"
+#include "sql/parameters.h"
 #include "standby.h"
 #include "variant.h"
 #include "worker.h"
@@ -67,6 +68,7 @@ _PG_init(void)
 	hc_settings_define();
 	hc_table_init();
 	hc_dependency_init();
+	hc_parameters_init();
 	if (!hc_preloaded)
 		return;
 

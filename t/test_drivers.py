@@ -81,9 +81,9 @@ def python_cases():
         cases += scalars([kind], values) + arrays([kind], [[value] for value in values])
     return cases + [
         (PAIR % "?", [("x y", 42)]),
-        (PAIR % "ROW(?::text, ?)", ["x y", 42]),
+        (PAIR % "ROW(?, ?)", ["x y", 42]),
         (PAIRS % "?", [[("z", 1), ("x y", 42)]]),
-        (PAIR_PAGE % "ROW(?::text, ?)", ["x y", 42]),
+        (PAIR_PAGE % "ROW(?, ?)", ["x y", 42]),
         (ALL_BOUND, ["pair", "pair_pkey", "x y", 2, 1, ["v"]]),
         (QUERY, [SEARCH, ["42"]]),
         (QUERY, [SEARCH, [42]]),
@@ -108,8 +108,10 @@ def node_cases():
         *arrays(["uuid"], [[ID]]),
         *arrays(["bytea"], [[new("Buffer", "005cff")]]),
         (PAIR % "?", ['("x y",42)']),
-        (PAIR % "ROW(?::text, ?::bigint)", ["x y", 42]),
-        (PAIR_PAGE % "ROW(?::text, ?::text)", ["x y", 42]),
+        (PAIR % "ROW(?, ?::bigint)", ["x y", 42]),
+        (PAIRS % "ARRAY[(?, ?), (?, ?)]", ["z", 1, "x y", 42]),
+        ("SELECT (SELECT hotcache.get_json('pair', key => (?, ?))) ->> 'v'", ["x y", 42]),
+        (PAIR_PAGE % "ROW(?, ?)", ["x y", 42]),
         (ALL_BOUND, ["pair", "pair_pkey", "x y", 2, 1, ["v"]]),
         (QUERY, [SEARCH, [42]]),
     ]
@@ -126,8 +128,8 @@ def jdbc_cases():
         *arrays(NUMBERS, ["int[]=7,42", "long[]=7,42", "String[]=42", "numeric=7,42"]),
         *arrays(STRINGS, [f"String[]={WORD}", f"text={WORD}"]),
         *arrays(["uuid"], [f"uuid={ID}", f"String[]={ID}"]),
-        (PAIR % "ROW(?::text, ?)", ["String=x y", "Integer=42"]),
-        (PAIR_PAGE % "ROW(?::text, ?)", ["String=x y", "Long=42"]),
+        (PAIR % "ROW(?, ?)", ["String=x y", "Integer=42"]),
+        (PAIR_PAGE % "ROW(?, ?)", ["String=x y", "Long=42"]),
         (ALL_BOUND, "String=pair|String=pair_pkey|String=x y|Integer=2|Short=1|text=v".split("|")),
         (QUERY, [f"String={SEARCH}", "String[]=42"]),
         (QUERY, [f"String={SEARCH}", "long[]=42"]),
@@ -237,3 +239,14 @@ def test_jdbc(cluster, db, a, option):
         return java(ROOT / "t/java/Bind.java", str(repeats), url, stdin=lines).splitlines()
 
     check(a, cases, run)
+
+
+def test_only_our_own_calls_get_their_parameters_typed(a):
+    a.run("PREPARE ours AS SELECT v FROM hotcache.get(NULL::pair, ROW($1, $2))")
+    assert a.text("SELECT parameter_types FROM pg_prepared_statements") == "{text,text}"
+    assert a.cached("EXECUTE ours('x y', '42')") == "found"
+    a.run("ALTER TABLE pair ADD more int")
+    assert a.cached("EXECUTE ours('x y', '42')") == "found"
+
+    a.fails("PREPARE other AS SELECT row_to_json(ROW($1))", "42P18")
+    a.fails("PREPARE other AS SELECT hotcache.get_json('pair', to_json(ROW($1))::text)", "42P18")
