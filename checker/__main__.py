@@ -5,6 +5,7 @@ import json
 import secrets
 import sys
 from collections import Counter
+from dataclasses import fields
 
 import psycopg
 
@@ -31,6 +32,13 @@ def parse_arguments() -> argparse.Namespace:
         default=0,
         metavar="MICROSECONDS",
         help="longest delay between a commit and its apply; needs a FAULTS=1 build",
+    )
+    add(
+        "--longest",
+        type=int,
+        default=4000,
+        metavar="READS",
+        help="most reads in one statement (default: 4000)",
     )
     add("--standby", metavar="DSN", help="also compare reads on this streaming standby")
     add("--resp-port", type=int, help="also read through this Redis-protocol port on localhost")
@@ -60,13 +68,7 @@ def check_server(admin: Connection) -> None:
 
 
 def check(arguments: argparse.Namespace) -> int:
-    options = Options(
-        arguments.dsn,
-        arguments.seconds,
-        arguments.apply_delay,
-        arguments.standby,
-        arguments.resp_port,
-    )
+    options = Options(*(getattr(arguments, field.name) for field in fields(Options)))
     admin = connect(options.dsn)
     check_server(admin)
     standby = connect(options.standby) if options.standby else None

@@ -26,7 +26,7 @@ SETTINGS = {
 # The work of one comparing statement, in single-row reads. Short statements put many fresh
 # snapshots next to commits; long ones keep reading while commits overtake their snapshot.
 BRIEF = (8,)
-MIXED = (8, 8, 8, 50, 400, 4000)
+MIXED = (8, 8, 8, 50, 400)
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Traffic:
     reads: list[Read]
     write_pause: float
     apply_delay: int
+    longest: int
     standby: bool = False
 
     def reader(self) -> Script:
@@ -56,7 +57,8 @@ class Traffic:
         opening = [begin(isolation, table), f"SET LOCAL ROLE {role}", *self.draw_settings()]
         script = [Step("; ".join(opening))]
         script += [
-            self.compare(table, MIXED if cached else BRIEF) for _ in range(rng.randint(1, 6))
+            self.compare(table, (*MIXED, self.longest) if cached else BRIEF)
+            for _ in range(rng.randint(1, 6))
         ]
         return script + [Step("COMMIT")]
 
@@ -80,22 +82,25 @@ class Traffic:
         replica = ["SET LOCAL session_replication_role = replica"] if rng.random() < 0.003 else []
         script = [Step("; ".join([begin(isolation, table), *delay, *replica]))]
         for _ in range(rng.randint(1, 4)):
-            script += self.writer_part(table, depth=0)
+            script += self.writer_part(table, isolation, depth=0)
         return script + self.ending(pause)
 
-    def writer_part(self, table: Table, depth: int) -> Script:
+    def writer_part(self, table: Table, isolation: str, depth: int) -> Script:
         rng = self.rng
-        write = Step(writes.draw_write(rng, table))
+        # An old snapshot can see a deleted row beside its own new one with the same key, and
+        # the two have no defined order.
+        new_keys = isolation == READ_COMMITTED
+        write = Step(writes.draw_write(rng, table, new_keys))
         kind = rng.choices(
             ["write", "elsewhere", "read", "savepoint", "cursor", "within"],
             [6, 2, 3, 3 if depth < 2 else 0, 1, 1],
         )[0]
         if kind == "elsewhere":
-            return [Step(writes.draw_write(rng, self.draw_table()))]
+            return [Step(writes.draw_write(rng, self.draw_table(), new_keys))]
         if kind == "read":
             return [write, self.compare(table, BRIEF)]
         if kind == "savepoint":
-            inner = self.writer_part(table, depth + 1) + self.writer_part(table, depth + 1)
+            inner = [s for _ in range(2) for s in self.writer_part(table, isolation, depth + 1)]
             ending = rng.choice(["ROLLBACK TO s; RELEASE s", "RELEASE s"])
             return [Step("SAVEPOINT s"), *inner, Step(ending), self.compare(table, BRIEF)]
         if kind == "write":

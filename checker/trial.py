@@ -27,6 +27,7 @@ class Options:
     dsn: str
     seconds: float
     apply_delay: int
+    longest: int
     standby: str | None
     resp_port: int | None
 
@@ -84,6 +85,7 @@ def cast_actors(plan: Plan, options: Options, trial: Trial) -> Iterator[Actor]:
             plan.reads,
             plan.write_pause,
             options.apply_delay,
+            options.longest,
             standby,
         )
 

@@ -102,5 +102,6 @@ WRITES: dict[Callable[[Random, Table], str], int] = {
 }
 
 
-def draw_write(rng: Random, table: Table) -> str:
-    return rng.choices(list(WRITES), list(WRITES.values()))[0](rng, table)
+def draw_write(rng: Random, table: Table, new_keys: bool = True) -> str:
+    kinds = [kind for kind in WRITES if new_keys or kind not in (upsert, update_key)]
+    return rng.choices(kinds, [WRITES[kind] for kind in kinds])[0](rng, table)
