@@ -140,4 +140,11 @@ COMMENT ON FUNCTION stats IS 'the counters of the view hotcache.stats';
 CREATE VIEW stats AS SELECT * FROM stats();
 COMMENT ON VIEW stats IS 'the whole cache in one row';
 
-GRANT SELECT ON tables, entries, counters, stats TO PUBLIC;
+CREATE FUNCTION eviction(OUT policy text, OUT evicting_fills bigint, OUT longest_hold interval)
+    RETURNS record
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_eviction';
+COMMENT ON FUNCTION eviction IS 'the row of the view hotcache.eviction';
+CREATE VIEW eviction AS SELECT * FROM eviction();
+COMMENT ON VIEW eviction IS 'how the store is making room';
+
+GRANT SELECT ON tables, entries, counters, stats, eviction TO PUBLIC;

@@ -91,22 +91,6 @@ set_on_duty(int code, Datum on_duty)
 }
 
 static void
-keep_space_ready(void)
-{
-	/* Bounded, so that a stream of fills cannot keep us from the other chores. */
-	for (int round = 0; round < 1000; round++)
-	{
-		LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-		bool more = hc_arena_keep_ready();
-
-		LWLockRelease(hc_lock);
-		if (!more)
-			return;
-	}
-	SetLatch(MyLatch);
-}
-
-static void
 sweep_expired_if_due(TimestampTz now)
 {
 	static TimestampTz not_before = 0;
@@ -152,7 +136,8 @@ hc_worker_main(Datum arg)
 			hc_refresh();
 			refreshed = now;
 		}
-		keep_space_ready();
+		if (hc_sweep_make_room())
+			SetLatch(MyLatch);
 		sweep_expired_if_due(now);
 		hc_prepared_settle();
 		hc_counters_publish();

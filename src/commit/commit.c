@@ -152,26 +152,23 @@ replace_row(const HcTarget *target, const HcReplacement *replacement, HcTick tic
 {
 	HcName name = {target->slot, replacement->key};
 	int heat = -1;
-	int credit = 0;
 
 	if (!hc_fence_is_uncontested(target->slot, name.key.hash) ||
 		hc_store_floor(target->slot) > hc_fence_announced_at())
 		return;
 	hc_store_foreach(entry, target->slot, name.key.hash, HC_ROW_KINDS)
 	{
-		if (!hc_store_is_live(entry) || !hc_entry_has_key(entry, &name.key))
-			continue;
-		heat = Max(heat, entry->heat);
-		credit = Max(credit, entry->credit);
+		if (hc_store_is_live(entry) && hc_entry_has_key(entry, &name.key))
+			heat = Max(heat, entry->heat);
 	}
 
-	HcEntry *replaced =
+	HcEntry *heir =
 		heat < 0 ? NULL : hc_store_put(&name, HC_ROW, tick, replacement->tuple, target->expiry);
 
-	if (replaced != NULL)
+	if (heir != NULL)
 	{
-		HC_STORE(replaced->heat, heat);
-		HC_STORE(replaced->credit, Max(replaced->credit, credit));
+		HC_STORE(heir->heat, heat);
+		hc_store_inherit_from_row(heir);
 	}
 }
 

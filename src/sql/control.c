@@ -17,7 +17,7 @@
 #include "settings.h"
 #include "sql/call.h"
 #include "standby.h"
-#include "store/ghost.h"
+#include "store/store.h"
 #include "worker.h"
 
 PG_FUNCTION_INFO_V1(hotcache_sync);
@@ -132,7 +132,7 @@ hotcache_reset_stats(PG_FUNCTION_ARGS)
 	{
 		hc_counters_reset();
 		LWLockAcquire(hc_lock, LW_EXCLUSIVE);
-		hc_ghost_reset_hits();
+		hc_store_reset_stats();
 		LWLockRelease(hc_lock);
 	}
 	PG_RETURN_VOID();

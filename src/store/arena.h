@@ -1,6 +1,6 @@
 /*
  * arena.h
- *		The memory of entries, and the choice of which to evict.
+ *		The memory of entries.
  */
 #ifndef HC_ARENA_H
 #define HC_ARENA_H
@@ -11,10 +11,13 @@
 
 extern void hc_arena_request(void);
 extern bool hc_arena_in_main(const HcEntry *entry);
+extern uint64 hc_arena_evicting_fills(void);
 
 /* These need hc_lock. */
 extern HcEntry *hc_arena_allocate(Size size, bool proven);
+extern bool hc_arena_has_spare(Size size);
 extern bool hc_arena_keep_ready(void);
 extern void hc_arena_set_keeper(Latch *latch);
+extern void hc_arena_reset_stats(void);
 
 #endif

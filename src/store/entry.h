@@ -15,13 +15,14 @@
 #define HC_MAX_OWNERS (1 << 14)
 #define HC_MAX_KEY_LEN ((1 << 11) - 1)
 #define HC_MAX_VALUE_LEN ((1 << 21) - 1)
-#define HC_MAX_CREDIT 3
+#define HC_MAX_READS 3 /* also their mask in "credit" */
 
 #define HC_ENTRY_KIND_MASK 0x07
 #define HC_ENTRY_HAS_VARIANT 0x08
 #define HC_ENTRY_EXPIRES 0x10
-#define HC_ENTRY_LINKED 0x20  /* meaningful only under hc_lock */
-#define HC_ENTRY_PADDING 0x40 /* no entry: the rest of the ring is unused */
+#define HC_ENTRY_LINKED 0x20   /* meaningful only under hc_lock */
+#define HC_ENTRY_PADDING 0x40  /* no entry: the rest of the ring is unused */
+#define HC_ENTRY_RESIDENT 0x80 /* it, or a version before it, has passed probation */
 
 /* Only "next", "flags", "heat" and "credit" change after an entry is published. */
 typedef struct HcEntry
@@ -33,7 +34,7 @@ typedef struct HcEntry
 	uint32 value_len : 21;
 	uint32 key_len : 11;
 	uint16 heat;  /* readers add to it with no lock */
-	uint8 credit; /* likewise; reads since the eviction pass came by */
+	uint8 credit; /* likewise; recent reads, and above them what policy.c notes */
 	uint8 flags;
 } HcEntry;
 
@@ -126,7 +127,7 @@ hc_entry_touch(HcEntry *entry)
 
 	if (heat < PG_UINT16_MAX)
 		HC_STORE(entry->heat, heat + 1);
-	if (credit < HC_MAX_CREDIT)
+	if ((credit & HC_MAX_READS) < HC_MAX_READS)
 		HC_STORE(entry->credit, credit + 1);
 }
 

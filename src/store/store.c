@@ -13,8 +13,10 @@
 
 #include "region.h"
 #include "store/arena.h"
+#include "store/policy.h"
 #include "store/ghost.h"
 #include "store/store.h"
+#include "store/sweep.h"
 
 #define BYTES_PER_BUCKET 256
 #define BUCKETS_PER_SCAN 256
@@ -24,17 +26,17 @@
 
 typedef struct Owner
 {
-	HcTick floor; /* read with no lock */
-	uint64 bytes;
-	uint64 main_bytes;
+	HcTick floor;	  /* read with no lock */
+	char padding[56]; /* hits must not share a cache line with what fills write */
+	uint64 bytes_of[HC_NUM_STANDINGS];
+	uint64 bytes[HC_NUM_KINDS];
 	uint32 entries[HC_NUM_KINDS];
-} Owner;
+} pg_attribute_aligned(64) Owner;
 
 typedef struct Store
 {
-	uint64 main_bytes;		  /* live, in the arena's main ring */
-	TimestampTz first_expiry; /* no entry expires earlier; 0 if none does */
-	char padding[PG_CACHE_LINE_SIZE - 16];
+	uint64 bytes_of[HC_NUM_STANDINGS]; /* of live entries */
+	TimestampTz first_expiry;		   /* no entry expires earlier; 0 if none does */
 	Owner owners[FLEXIBLE_ARRAY_MEMBER];
 } Store;
 
@@ -61,11 +63,20 @@ hc_store_request(int owners)
 {
 	hc_counters_request(owners);
 	hc_epoch_request();
-	hc_ghost_request();
+	hc_policy_request();
+	hc_sweep_request();
 	hc_region_add(offsetof(Store, owners) + owners * sizeof(Owner), attach_store);
 	hc_index.bucket_count = hc_region_total() / BYTES_PER_BUCKET;
 	hc_region_add(hc_index.bucket_count * sizeof(uint32), attach_buckets);
 	hc_arena_request();
+}
+
+void
+hc_store_reset_stats(void)
+{
+	hc_ghost_reset_hits();
+	hc_arena_reset_stats();
+	hc_sweep_reset_stats();
 }
 
 int
@@ -86,19 +97,43 @@ hc_store_is_live(const HcEntry *entry)
 	return entry->tick >= hc_store_floor(entry->owner);
 }
 
-Size
-hc_store_main_bytes(void)
+HcStanding
+hc_entry_standing(const HcEntry *entry)
 {
-	return store->main_bytes;
+	if (entry->flags & HC_ENTRY_RESIDENT)
+		return HC_RESIDENT;
+	return hc_arena_in_main(entry) ? HC_GUEST : HC_ON_PROBATION;
+}
+
+Size
+hc_store_bytes_of(HcStanding standing)
+{
+	return store->bytes_of[standing];
+}
+
+/* Could entries of this many bytes be added with nothing evicted? */
+bool
+hc_store_has_spare(Size bytes)
+{
+	return hc_arena_has_spare(bytes);
+}
+
+HcUsage
+hc_store_usage_of_kind(int owner, HcKind kind)
+{
+	return (HcUsage){store->owners[owner].entries[kind], store->owners[owner].bytes[kind]};
 }
 
 HcUsage
 hc_store_usage(int owner)
 {
-	HcUsage usage = {.bytes = store->owners[owner].bytes};
+	HcUsage usage = {0};
 
 	for (int kind = 0; kind < HC_NUM_KINDS; kind++)
+	{
 		usage.entries += store->owners[owner].entries[kind];
+		usage.bytes += store->owners[owner].bytes[kind];
+	}
 	return usage;
 }
 
@@ -111,12 +146,9 @@ account(const HcEntry *entry, int sign)
 	if (!hc_store_is_live(entry))
 		return;
 	owner->entries[hc_entry_kind(entry)] += sign;
-	owner->bytes += bytes;
-	if (hc_arena_in_main(entry))
-	{
-		owner->main_bytes += bytes;
-		store->main_bytes += bytes;
-	}
+	owner->bytes[hc_entry_kind(entry)] += bytes;
+	owner->bytes_of[hc_entry_standing(entry)] += bytes;
+	store->bytes_of[hc_entry_standing(entry)] += bytes;
 }
 
 static uint32 *
@@ -174,9 +206,11 @@ hc_store_remove_row(int owner, uint32 key_hash, HcTick before, HcEvent cause)
 }
 
 void
-hc_store_move(HcEntry *entry, HcEntry *destination)
+hc_store_move(HcEntry *entry, HcEntry *destination, int credit, bool resident)
 {
 	memcpy(destination, entry, hc_entry_size(entry));
+	destination->credit = credit;
+	destination->flags |= resident ? HC_ENTRY_RESIDENT : 0;
 	replace(entry, destination);
 }
 
@@ -229,11 +263,17 @@ hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, int value_len, Ti
 		.flags =
 			kind | (name->variant ? HC_ENTRY_HAS_VARIANT : 0) | (expiry ? HC_ENTRY_EXPIRES : 0),
 	};
-	HcEntry *entry = hc_arena_allocate(hc_entry_size(&header), hc_ghost_recall(header.hash));
+	int credit = hc_policy_admit(&header);
+	HcEntry *entry = hc_arena_allocate(hc_entry_size(&header), credit != HC_NO_CREDIT);
 
 	if (entry == NULL)
 		return NULL;
 	*entry = header;
+	if (credit != HC_NO_CREDIT)
+	{
+		entry->credit = credit;
+		entry->flags |= HC_ENTRY_RESIDENT;
+	}
 	if (name->variant)
 		*(uint64 *) (entry + 1) = name->variant;
 	if (expiry)
@@ -255,7 +295,31 @@ trim_chain(uint32 *link)
 			hc_store_remove(entry, HC_EVICTED_FOR_ROOM);
 }
 
-/* An entry that takes the place of one with the same name keeps its heat. */
+/* Gives a published entry the standing of one that it succeeds. */
+static void
+inherit(HcEntry *heir, const HcEntry *entry)
+{
+	HC_STORE(heir->credit, Max(heir->credit, entry->credit));
+	account(heir, -1);
+	heir->flags |= entry->flags & HC_ENTRY_RESIDENT;
+	account(heir, 1);
+}
+
+/* Gives a row's new version the best standing of the other entries of its key. */
+void
+hc_store_inherit_from_row(HcEntry *heir)
+{
+	HcName name = hc_entry_name(heir);
+
+	hc_assert_locked();
+	hc_store_foreach(entry, name.owner, name.key.hash, HC_ROW_KINDS)
+	{
+		if (entry != heir && hc_store_is_live(entry) && hc_entry_has_key(entry, &name.key))
+			inherit(heir, entry);
+	}
+}
+
+/* An entry that takes the place of one with the same name inherits from it. */
 void
 hc_store_publish(HcEntry *entry)
 {
@@ -270,13 +334,12 @@ hc_store_publish(HcEntry *entry)
 		trim_chain(bucket);
 		return;
 	}
+	replace(old, entry);
 	if (hc_store_is_live(old))
 	{
-		entry->heat = old->heat;
-		/* It starts on probation again, which it must survive if its predecessor did. */
-		entry->credit = hc_arena_in_main(old) ? Max(old->credit, 1) : old->credit;
+		HC_STORE(entry->heat, old->heat);
+		inherit(entry, old);
 	}
-	replace(old, entry);
 }
 
 HcEntry *
@@ -303,9 +366,13 @@ hc_store_flush(int owner, HcTick floor, HcEvent cause)
 	{
 		hc_count(owner, kind, cause, flushed->entries[kind]);
 		flushed->entries[kind] = 0;
+		flushed->bytes[kind] = 0;
 	}
-	store->main_bytes -= flushed->main_bytes;
-	flushed->main_bytes = flushed->bytes = 0;
+	for (int standing = 0; standing < HC_NUM_STANDINGS; standing++)
+	{
+		store->bytes_of[standing] -= flushed->bytes_of[standing];
+		flushed->bytes_of[standing] = 0;
+	}
 	HC_STORE(flushed->floor, floor);
 }
 

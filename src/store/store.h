@@ -25,6 +25,15 @@ typedef struct HcUsage
 	uint64 bytes;
 } HcUsage;
 
+typedef enum HcStanding
+{
+	HC_ON_PROBATION, /* in the probation ring */
+	HC_GUEST,		 /* still on probation, in spare room of the main ring */
+	HC_RESIDENT,	 /* past probation, in either ring */
+} HcStanding;
+
+#define HC_NUM_STANDINGS (HC_RESIDENT + 1)
+
 typedef void (*HcEntryVisitor)(HcEntry *entry, void *arg);
 
 extern HcIndex hc_index;
@@ -78,6 +87,7 @@ hc_store_find(const HcName *name, uint32 kinds)
 }
 
 extern void hc_store_request(int owners);
+extern void hc_store_reset_stats(void);
 extern int hc_store_max_value_len(void);
 
 extern HcEntry *hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, int value_len,
@@ -85,19 +95,23 @@ extern HcEntry *hc_store_reserve(const HcName *name, HcKind kind, HcTick tick, i
 extern void hc_store_publish(HcEntry *entry);
 extern HcEntry *hc_store_put(const HcName *name, HcKind kind, HcTick tick, HcBytes value,
 							 TimestampTz expiry);
+extern void hc_store_inherit_from_row(HcEntry *heir);
 extern void hc_store_remove(HcEntry *entry, HcEvent cause);
 extern void hc_store_remove_row(int owner, uint32 key_hash, HcTick before, HcEvent cause);
 extern void hc_store_flush(int owner, HcTick floor, HcEvent cause);
 
 extern HcTick hc_store_floor(int owner);
 extern HcUsage hc_store_usage(int owner);
+extern HcUsage hc_store_usage_of_kind(int owner, HcKind kind);
+extern bool hc_store_has_spare(Size bytes);
 extern bool hc_store_scan(uint32 *cursor, HcEntryVisitor visit, void *arg);
 extern bool hc_store_take_due_expiry(TimestampTz now);
 extern void hc_store_note_expiry(TimestampTz expiry);
 
-/* For arena.c. */
+/* For arena.c and policy.c. */
 extern bool hc_store_is_live(const HcEntry *entry);
-extern void hc_store_move(HcEntry *entry, HcEntry *destination);
-extern Size hc_store_main_bytes(void);
+extern void hc_store_move(HcEntry *entry, HcEntry *destination, int credit, bool resident);
+extern HcStanding hc_entry_standing(const HcEntry *entry);
+extern Size hc_store_bytes_of(HcStanding standing);
 
 #endif

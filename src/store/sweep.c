@@ -1,15 +1,24 @@
 /*
  * sweep.c
- *		Passes over every entry, a few buckets at a time so that nobody waits.
+ *		Work that grows with the store, cut into pieces so that nobody waits for it.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "storage/proclist.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "region.h"
+#include "store/arena.h"
 #include "store/sweep.h"
+
+/* About as long as a process takes to wake up. */
+#define HANDOVER_US 50
+
+/* So that a stream of fills cannot keep the worker from its other chores. */
+#define MAX_UPKEEP_PIECES 1000
 
 typedef struct Sweep
 {
@@ -24,6 +33,89 @@ typedef struct Copies
 	void *arg;
 	List *entries;
 } Copies;
+
+static int64 *longest_hold; /* of one piece, in microseconds; under hc_lock */
+static instr_time piece_start;
+
+static void
+attach(void *memory, bool fresh)
+{
+	longest_hold = memory;
+}
+
+void
+hc_sweep_request(void)
+{
+	hc_region_add(sizeof(int64), attach);
+}
+
+int64
+hc_sweep_longest_hold(void)
+{
+	return HC_LOAD(*longest_hold);
+}
+
+void
+hc_sweep_reset_stats(void)
+{
+	hc_assert_locked();
+	*longest_hold = 0;
+}
+
+static void
+begin_piece(void)
+{
+	CHECK_FOR_INTERRUPTS();
+	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+	INSTR_TIME_SET_CURRENT(piece_start);
+}
+
+/*
+ * An LWLock is not handed over: whoever asks first gets it, and that would
+ * always be us.  The look at its queue needs no lock, as it is only a hint.
+ */
+static void
+end_piece(bool more)
+{
+	bool is_wanted = !proclist_is_empty(&hc_lock->waiters);
+	instr_time held;
+
+	INSTR_TIME_SET_CURRENT(held);
+	INSTR_TIME_SUBTRACT(held, piece_start);
+	*longest_hold = Max(*longest_hold, (int64) INSTR_TIME_GET_MICROSEC(held));
+	LWLockRelease(hc_lock);
+	if (is_wanted && more)
+		pg_usleep(HANDOVER_US);
+}
+
+/* Frees space ahead of the fills that will need it; returns true if there is more to do. */
+bool
+hc_sweep_make_room(void)
+{
+	bool more = true;
+
+	for (int piece = 0; more && piece < MAX_UPKEEP_PIECES; piece++)
+	{
+		begin_piece();
+		more = hc_arena_keep_ready();
+		end_piece(more);
+	}
+	return more;
+}
+
+static void
+pass_over(HcEntry *entry, void *arg)
+{
+}
+
+/* Takes the cache misses of the next piece of a scan before the lock is held. */
+static void
+read_ahead(uint32 cursor)
+{
+	hc_store_enter();
+	hc_store_scan(&cursor, pass_over, NULL);
+	hc_store_leave();
+}
 
 static void
 age_entry(HcEntry *entry, void *arg)
@@ -54,10 +146,10 @@ hc_sweep_cool(int decay)
 
 	for (bool more = true; more;)
 	{
-		CHECK_FOR_INTERRUPTS();
-		LWLockAcquire(hc_lock, LW_EXCLUSIVE);
+		read_ahead(cursor);
+		begin_piece();
 		more = hc_store_scan(&cursor, age_entry, &sweep);
-		LWLockRelease(hc_lock);
+		end_piece(more);
 	}
 	return sweep.evicted;
 }
