@@ -101,7 +101,7 @@ end_scan(LeafScan *scan)
 	table_close(scan->heap, NoLock);
 }
 
-static TupleTableSlot *
+static void
 scan_for(LeafScan *scan, const Datum *values)
 {
 	HcTable *leaf = scan->leaf;
@@ -112,6 +112,11 @@ scan_for(LeafScan *scan, const Datum *values)
 									   InvalidOid, leaf->key.columns[i].collation,
 									   &leaf->key_equality[i], values[i]);
 	index_rescan(scan->scan, keys, leaf->key.count, NULL, 0);
+}
+
+static TupleTableSlot *
+next_row(LeafScan *scan)
+{
 	if (!index_getnext_slot(scan->scan, ForwardScanDirection, scan->slot))
 		return NULL;
 	return scan->to_root ? execute_attr_map_slot(scan->to_root, scan->slot, scan->root_slot) :
@@ -142,7 +147,7 @@ fetch_by_index(Fetch *fetch)
 	for (int i = 0; i < fetch->keys->count; i++)
 	{
 		Datum values[INDEX_MAX_KEYS];
-		TupleTableSlot *slot = NULL;
+		TupleTableSlot *slot;
 
 		if (!is_wanted(fetch, i))
 			continue;
@@ -157,11 +162,17 @@ fetch_by_index(Fetch *fetch)
 		}
 		if (leaf != NULL && scan.scan == NULL)
 			continue;
-		if (leaf != NULL && (slot = scan_for(&scan, values)) != NULL)
+		fetch->rows[i].state = HC_ROW_NONE;
+		if (leaf == NULL)
+			continue;
+		scan_for(&scan, values);
+		while ((slot = next_row(&scan)) != NULL)
+		{
 			add_tuple(&fetch->rows[i],
 					  hc_tuple_from_slot(table->desc, slot, fetch->projection->columns));
-		else
-			fetch->rows[i].state = HC_ROW_NONE;
+			if (!fetch->read->keys_may_repeat)
+				break;
+		}
 	}
 	end_scan(&scan);
 }
@@ -174,11 +185,7 @@ begin_select(const Fetch *fetch, const char *position)
 
 	hc_select_text(select, "SELECT ");
 	hc_select_text(select, position);
-	for (int attno = -1; (attno = bms_next_member(fetch->projection->columns, attno)) >= 0;)
-	{
-		hc_select_text(select, ", ");
-		hc_select_expr(select, hc_column_var(fetch->read->table, (AttrNumber) attno));
-	}
+	hc_select_columns(select, fetch->read->table, fetch->projection->columns);
 	hc_select_from(select);
 	return select;
 }
@@ -229,23 +236,11 @@ static void
 receive_tuple(TupleTableSlot *slot, void *arg)
 {
 	Fetch *fetch = arg;
-	TupleDesc desc = fetch->read->table->desc;
-	Datum values[MaxHeapAttributeNumber];
-	bool nulls[MaxHeapAttributeNumber];
-
-	slot_getallattrs(slot);
-	memset(nulls, true, desc->natts);
-	for (int attno = -1, i = 1; (attno = bms_next_member(fetch->projection->columns, attno)) >= 0;
-		 i++)
-	{
-		values[attno - 1] = slot->tts_values[i];
-		nulls[attno - 1] = slot->tts_isnull[i];
-	}
-
+	HcBytes tuple =
+		hc_tuple_from_result(fetch->read->table->desc, slot, 1, fetch->projection->columns);
 	int64 ordinal = DatumGetInt64(slot->tts_values[0]);
 
-	add_tuple(&fetch->rows[ordinal > 0 ? ordinal - 1 : fetch->position],
-			  hc_tuple_form(desc, values, nulls));
+	add_tuple(&fetch->rows[ordinal > 0 ? ordinal - 1 : fetch->position], tuple);
 }
 
 static void
@@ -343,6 +338,8 @@ hc_rows_fetch(HcRead *read, HcProjection *projection, const HcKeys *keys, HcRow 
 	Fetch fetch = {read, projection, keys, rows};
 	bool unfinished = keys->count == 0 && !read->may_scan;
 
+	for (int i = 0; keys->tuples != NULL && i < keys->count; i++)
+		add_tuple(&rows[i], keys->tuples[i]);
 	if (read->may_scan)
 		fetch_by_index(&fetch);
 	for (int i = 0; i < keys->count; i++)

@@ -188,6 +188,9 @@ check_table(HcRead *read)
 	bool readable = read->authorized || hc_table_readable(table, GetUserId());
 	HcBypass bypass;
 
+	/* An old snapshot can see a deleted row beside the one that we gave the same key since. */
+	read->keys_may_repeat =
+		!table->scannable || (IsolationUsesXactSnapshot() && has_own_writes(table));
 	read->may_scan = readable && table->scannable && (table->logged || !RecoveryInProgress());
 	read->slot = table->slot =
 		hc_preloaded && table->watch.attempted ? slot_of(table->slot, table->relid) : HC_NO_SLOT;

@@ -17,9 +17,10 @@ typedef struct HcRead
 	HcTable *table;
 	Snapshot snapshot; /* NULL for the latest state, outside a transaction */
 	HcBypass bypass;
-	bool may_scan;		/* the key's index may stand in for SQL */
-	bool authorized;	/* privileges are the caller's concern */
-	bool is_inspection; /* it adds no heat */
+	bool keys_may_repeat; /* SELECT could find several rows for one key */
+	bool may_scan;		  /* the key's index may stand in for SQL */
+	bool authorized;	  /* privileges are the caller's concern */
+	bool is_inspection;	  /* it adds no heat */
 	int pushed_snapshots;
 	int slot;
 

@@ -289,6 +289,7 @@ hc_rows_read(HcRead *read, HcForm *form, const HcKeys *keys, HcRowSink sink, voi
 			.count = Min(keys->count - start, CHUNK_KEYS),
 			.keys = keys->keys + start,
 			.foreign = keys->foreign ? keys->foreign + start : NULL,
+			.tuples = keys->tuples ? keys->tuples + start : NULL,
 		};
 
 		CHECK_FOR_INTERRUPTS();

@@ -324,6 +324,7 @@ begin_request(Request *request, HcRead *read, Oid index, const HcLink *link,
 {
 	*request = (Request){read, hc_list_get(read->table, index, filter->count, link), filter};
 	page->item = &request->list->item;
+	page->source = NULL;
 	for (int i = 0; link != NULL && i < link->count; i++)
 		page->key_positions[i] = hc_list_position_of(request->list, link->columns[i]);
 }
@@ -358,6 +359,11 @@ hc_list_read(HcRead *read, Oid index, const HcLink *link, const HcArgument *filt
 	{
 		hc_count_bypass(read->slot, bypass, 1);
 		load_uncached(&request, &page->slice, &page->view);
+		if (read->keys_may_repeat && link != NULL && link->row_table == read->table->relid)
+		{
+			page->source = request.list;
+			page->filter = memcpy(palloc(sizeof(HcArgument)), filter, sizeof(HcArgument));
+		}
 	}
 	else if (page->slice.offset + page->slice.limit > HC_MAX_HEAD)
 		read_deep_page(&request, &page->slice, &page->view);

@@ -16,6 +16,10 @@ typedef struct HcPage
 	HcListView view; /* the items of the slice, and the total if it was asked for */
 	const HcLayout *item;
 	int key_positions[INDEX_MAX_KEYS];
+
+	/* The list to read the rows from, where a key might lead to others as well; or NULL. */
+	HcList *source;
+	HcArgument *filter;
 } HcPage;
 
 extern void hc_list_request(void);
@@ -34,6 +38,8 @@ extern HcSlice hc_slice_of_page(int page, int per_page, bool with_total);
 extern void hc_page_argument(const HcPage *page, int position, const HcLayout *key,
 							 HcArgument *argument);
 extern void hc_page_keys(const HcPage *page, const HcLayout *key, HcKeys *keys);
+extern void hc_page_keys_to_read(const HcPage *page, const HcTable *table,
+								 const HcProjection *projection, HcKeys *keys);
 extern void hc_page_begin_json(const HcPage *page, StringInfo out);
 extern void hc_page_append_json(const HcPage *page, HcRead *rows, HcForm *form, StringInfo out);
 

@@ -15,15 +15,17 @@
 
 #include "list/load.h"
 #include "table/select.h"
+#include "table/tuple.h"
 
 typedef struct Load
 {
 	const HcList *list;
 	HcListView *view;
 	StringInfoData buffer;
+	const Bitmapset *columns; /* of the table, to read after each item */
 } Load;
 
-typedef HcSelect *(*SelectBuilder)(const HcList *list, const HcArgument *filter);
+typedef HcSelect *(*SelectBuilder)(const Load *load, const HcArgument *filter);
 
 static void
 add_from_where(HcSelect *select, const HcList *list, const HcArgument *filter)
@@ -58,8 +60,9 @@ direction_of(Oid operator, Oid type)
 }
 
 static HcSelect *
-select_items(const HcList *list, const HcArgument *filter)
+select_items(const Load *load, const HcArgument *filter)
 {
+	const HcList *list = load->list;
 	HcSelect *select = hc_select_new(list->table);
 
 	hc_select_text(select, "SELECT ");
@@ -68,6 +71,7 @@ select_items(const HcList *list, const HcArgument *filter)
 		hc_select_text(select, i > 0 ? ", " : "");
 		hc_select_expr(select, list_nth(list->item_exprs, i));
 	}
+	hc_select_columns(select, list->table, load->columns);
 	add_from_where(select, list, filter);
 	for (int i = 0; i < list->sort_count; i++)
 	{
@@ -83,8 +87,9 @@ select_items(const HcList *list, const HcArgument *filter)
 }
 
 static HcSelect *
-select_total(const HcList *list, const HcArgument *filter)
+select_total(const Load *load, const HcArgument *filter)
 {
+	const HcList *list = load->list;
 	HcSelect *select = hc_select_new(list->table);
 
 	hc_select_text(select, "SELECT pg_catalog.count(*)");
@@ -92,27 +97,27 @@ select_total(const HcList *list, const HcArgument *filter)
 	return select;
 }
 
-/* The query is kept in *kept, unless it is for a filter of foreign types. */
+/* The query is kept in *kept, unless that is NULL or the filter has foreign types. */
 static void
 run(Load *load, const HcArgument *filter, HcSelect **kept, SelectBuilder build, int64 offset,
 	int64 limit, HcRowCallback callback)
 {
 	Datum values[INDEX_MAX_KEYS + 2];
 	bool nulls[INDEX_MAX_KEYS + 2] = {0};
+	bool keep = kept != NULL && !filter->foreign;
 
-	if (!filter->foreign && *kept == NULL)
+	if (keep && *kept == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(load->list->table->context);
 
-		*kept = build(load->list, filter);
+		*kept = build(load, filter);
 		MemoryContextSwitchTo(caller);
 	}
 	memcpy(values, filter->values, filter->count * sizeof(Datum));
 	memset(nulls, filter->matches_nothing, filter->count);
 	values[filter->count] = Int64GetDatum(offset);
 	values[filter->count + 1] = Int64GetDatum(limit);
-	hc_select_run(filter->foreign ? build(load->list, filter) : *kept, values, nulls, callback,
-				  load);
+	hc_select_run(keep ? *kept : build(load, filter), values, nulls, callback, load);
 }
 
 void
@@ -147,6 +152,27 @@ hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int lim
 	view->complete = view->count < limit;
 	if (view->complete && (view->count > 0 || offset == 0))
 		view->total = offset + view->count;
+}
+
+static void
+receive_row(TupleTableSlot *slot, void *arg)
+{
+	Load *load = arg;
+
+	hc_list_view_append(load->view, hc_tuple_from_result(load->list->table->desc, slot,
+														 load->list->item.count, load->columns));
+}
+
+/* Returns a view that holds the rows themselves, as tuples, in place of their items. */
+HcListView
+hc_list_load_rows(HcList *list, const HcArgument *filter, const HcSlice *slice,
+				  const Bitmapset *columns)
+{
+	HcListView view = {0};
+	Load load = {list, &view, .columns = columns};
+
+	run(&load, filter, NULL, select_items, slice->offset, slice->limit, receive_row);
+	return view;
 }
 
 static void

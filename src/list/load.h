@@ -11,6 +11,8 @@
 
 extern void hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int limit,
 							   HcListView *view);
+extern HcListView hc_list_load_rows(HcList *list, const HcArgument *filter, const HcSlice *slice,
+									const Bitmapset *columns);
 extern void hc_list_load_total(HcList *list, const HcArgument *filter, HcListView *view);
 
 /* An HcRowCallback's part: appends the slot's leading columns as an item. */

@@ -8,6 +8,7 @@
 
 #include "json.h"
 #include "list/list.h"
+#include "list/load.h"
 
 HcSlice
 hc_slice_of_page(int page, int per_page, bool with_total)
@@ -54,6 +55,23 @@ hc_page_keys(const HcPage *page, const HcLayout *key, HcKeys *keys)
 	}
 }
 
+/* The same for hc_rows_read, with the rows attached if keys alone would not tell them. */
+void
+hc_page_keys_to_read(const HcPage *page, const HcTable *table, const HcProjection *projection,
+					 HcKeys *keys)
+{
+	hc_page_keys(page, &table->key, keys);
+	if (likely(page->source == NULL))
+		return;
+
+	HcListView rows =
+		hc_list_load_rows(page->source, page->filter, &page->slice, projection->columns);
+
+	/* They are as many, unless a policy is volatile. */
+	keys->count = Min(keys->count, rows.count);
+	keys->tuples = rows.items;
+}
+
 static void
 append_field(StringInfo out, const char *prefix, int64 value)
 {
@@ -78,7 +96,7 @@ hc_page_append_json(const HcPage *page, HcRead *rows, HcForm *form, StringInfo o
 {
 	HcKeys keys;
 
-	hc_page_keys(page, &rows->table->key, &keys);
+	hc_page_keys_to_read(page, rows->table, form->projection, &keys);
 	hc_page_begin_json(page, out);
 	hc_json_append_rows(rows, form, &keys, out);
 	appendStringInfoChar(out, '}');

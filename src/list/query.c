@@ -265,6 +265,7 @@ hc_query_read(HcRead *rows, const char *text, ArrayType *args, int64 max_age, Hc
 	*item = (HcLayout){request.query->result.count,
 					   memcpy(palloc(bytes), request.query->result.columns, bytes)};
 	page->item = item;
+	page->source = NULL;
 	for (int i = 0; i < item->count; i++)
 		page->key_positions[i] = i;
 

@@ -93,7 +93,7 @@ return_rows(FunctionCallInfo fcinfo, HcRead *rows, const HcPage *page)
 {
 	HcKeys keys;
 
-	hc_page_keys(page, &rows->table->key, &keys);
+	hc_page_keys_to_read(page, rows->table, &rows->table->all_columns, &keys);
 	return hc_return_rows(fcinfo, rows, &keys);
 }
 

@@ -238,6 +238,7 @@ hc_keys_begin(HcKeys *keys, int capacity)
 	keys->count = 0;
 	keys->capacity = capacity;
 	keys->foreign = NULL;
+	keys->tuples = NULL;
 	keys->keys = capacity > 1 ? palloc(capacity * sizeof(HcKey)) : &keys->only_key;
 	keys->words = capacity > 1 ? palloc(capacity * sizeof(uint64)) : &keys->only_word;
 }

@@ -24,8 +24,9 @@ typedef struct HcKeys
 {
 	int count;
 	int capacity;
-	HcKey *keys;		  /* a foreign one has no data */
-	HcArgument **foreign; /* by position; NULL if there are none */
+	HcKey *keys;		   /* a foreign one has no data */
+	HcArgument **foreign;  /* by position; NULL if there are none */
+	const HcBytes *tuples; /* by position, if the rows have been read already; or NULL */
 	uint64 *words;
 	HcKey only_key;
 	uint64 only_word;

@@ -228,3 +228,14 @@ hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCal
 		elog(ERROR, "could not run: %s", select->sql.data);
 	SPI_finish();
 }
+
+/* Adds these columns to a target list that is not empty. */
+void
+hc_select_columns(HcSelect *select, const HcTable *table, const Bitmapset *columns)
+{
+	for (int attno = -1; (attno = bms_next_member(columns, attno)) >= 0;)
+	{
+		hc_select_text(select, ", ");
+		hc_select_expr(select, hc_column_var(table, (AttrNumber) attno));
+	}
+}

@@ -18,6 +18,7 @@ typedef void (*HcRowCallback)(TupleTableSlot *slot, void *arg);
 extern HcSelect *hc_select_new(const HcTable *table);
 extern void hc_select_text(HcSelect *select, const char *sql);
 extern void hc_select_expr(HcSelect *select, Node *expr);
+extern void hc_select_columns(HcSelect *select, const HcTable *table, const Bitmapset *columns);
 extern void hc_select_from(HcSelect *select);
 extern void hc_select_equal(HcSelect *select, const HcColumn *column, Node *left, Node *right);
 extern Node *hc_select_param(HcSelect *select, Oid type);

@@ -13,8 +13,8 @@
 #include "table/tuple.h"
 
 /* Overwrites out-of-line values with their contents. */
-HcBytes
-hc_tuple_form(TupleDesc desc, Datum *values, bool *nulls)
+static HcBytes
+form_tuple(TupleDesc desc, Datum *values, bool *nulls)
 {
 	for (int i = 0; i < desc->natts; i++)
 		if (!nulls[i] && TupleDescAttr(desc, i)->attlen == -1 &&
@@ -40,7 +40,24 @@ hc_tuple_from_slot(TupleDesc desc, TupleTableSlot *slot, const Bitmapset *column
 		values[i] = slot->tts_values[i];
 		nulls[i] = slot->tts_isnull[i] || !bms_is_member(i + 1, columns);
 	}
-	return hc_tuple_form(desc, values, nulls);
+	return form_tuple(desc, values, nulls);
+}
+
+/* From a query's result, which has these columns of the table in order from position "first" on. */
+HcBytes
+hc_tuple_from_result(TupleDesc desc, TupleTableSlot *slot, int first, const Bitmapset *columns)
+{
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+
+	slot_getallattrs(slot);
+	memset(nulls, true, desc->natts);
+	for (int attno = -1, i = first; (attno = bms_next_member(columns, attno)) >= 0; i++)
+	{
+		values[attno - 1] = slot->tts_values[i];
+		nulls[attno - 1] = slot->tts_isnull[i];
+	}
+	return form_tuple(desc, values, nulls);
 }
 
 /* Only t_len and what follows the offset may be read, as for a slot that holds a minimal tuple. */

@@ -11,8 +11,9 @@
 
 #include "base.h"
 
-extern HcBytes hc_tuple_form(TupleDesc desc, Datum *values, bool *nulls);
 extern HcBytes hc_tuple_from_slot(TupleDesc desc, TupleTableSlot *slot, const Bitmapset *columns);
+extern HcBytes hc_tuple_from_result(TupleDesc desc, TupleTableSlot *slot, int first,
+									const Bitmapset *columns);
 extern HeapTupleData hc_tuple_as_heap(HcBytes tuple);
 extern void hc_tuple_deform(TupleDesc desc, HcBytes tuple, Datum *values, bool *nulls);
 
