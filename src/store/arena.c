@@ -262,8 +262,9 @@ move_oldest(Ring *ring, int credit, bool resident, Work *work)
 
 	if (copy == NULL)
 		return false;
-	if (hc_entry_standing(entry) == HC_ON_PROBATION)
-		hc_policy_note_promotion(entry);
+	if (hc_entry_standing(entry) == HC_ON_PROBATION ||
+		(hc_entry_standing(entry) == HC_GUEST && resident))
+		hc_policy_note_judgment(entry);
 	hc_store_move(entry, copy, credit, resident);
 	ring->tail += size;
 	work->steps -= (int) (size / BYTES_PER_STEP);

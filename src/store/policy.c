@@ -39,7 +39,7 @@ typedef struct Policy
 	bool by_recency;
 	double evicted[NUM_VICTIMS]; /* lately: older evictions fade */
 	double doubt;				 /* evidence for the other policy */
-	double unread_run;			 /* by recency: promotions that look like a scan */
+	double unread_run;			 /* new entries that look like a scan */
 	double read_share;			 /* of the residents that were lately passed */
 } Policy;
 
@@ -89,6 +89,17 @@ change_policy(void)
 	policy->doubt = policy->unread_run = 0;
 }
 
+static void
+add_doubt(double weight, double size)
+{
+	/* The first term keeps chance from deciding in a store of few entries. */
+	double enough = 48 * size + share_of_store(1.0 / 256);
+
+	policy->doubt = Max(0, policy->doubt + weight * size);
+	if (policy->doubt > (policy->by_recency ? enough / 2 : enough))
+		change_policy();
+}
+
 /*
  * Weighs the return of a recent victim.  The other policy would keep one group
  * of victims longer at the cost of the rest, and is better if that group returns
@@ -106,16 +117,10 @@ weigh_return(Victim victim, Size size)
 		rest += policy->evicted[i];
 
 	/* How much higher the rate must be.  Where both policies do well, rates are close. */
-	double margin = policy->by_recency ? 2.0 : 1.2;
+	double margin = policy->by_recency ? 2.2 : 1.2;
 	double weight = (victim == parted ? rest : -margin * group) / Max(group, rest);
 
-	policy->doubt = Max(0, policy->doubt + weight * (double) size);
-
-	/* The first term keeps chance from deciding in a store of few entries. */
-	double enough = 64.0 * (double) size + share_of_store(1.0 / 256);
-
-	if (policy->doubt > (policy->by_recency ? enough / 2 : enough))
-		change_policy();
+	add_doubt(weight, (double) size);
 }
 
 /*
@@ -175,17 +180,37 @@ hc_policy_renew(const HcEntry *entry)
  * A scan leaves no ghosts that return, so they cannot reveal it.  What does is a
  * long run of new entries of which hardly any is read on probation.
  */
-void
-hc_policy_note_promotion(const HcEntry *entry)
+static void
+watch_for_scan(bool was_read, double size)
 {
-	double size = (double) hc_entry_size(entry);
+	double limit = share_of_store(0.4);
 
-	hc_assert_locked();
-	if (!policy->by_recency)
-		return;
-	policy->unread_run = Max(0, policy->unread_run + (reads_of(entry) > 0 ? -64 * size : size));
-	if (policy->unread_run > share_of_store(0.4))
+	policy->unread_run = Max(0, Min(policy->unread_run, limit) + (was_read ? -64 * size : size));
+	if (policy->by_recency && policy->unread_run > limit)
 		change_policy();
+}
+
+/*
+ * While there are guests no resident is evicted, and ghosts have nothing to be
+ * compared with.  But if most guests get read, probation is too short.  That is
+ * no news of the present load if a scan has begun since.
+ */
+static void
+weigh_guest(bool was_read, double size)
+{
+	if (!policy->by_recency && policy->unread_run < share_of_store(1.0 / 32))
+		add_doubt(was_read ? 1 : -1, size);
+}
+
+/* For an entry that leaves the probation ring, or a guest that ceases to be one. */
+void
+hc_policy_note_judgment(const HcEntry *entry)
+{
+	hc_assert_locked();
+	if (hc_entry_standing(entry) == HC_GUEST)
+		weigh_guest(reads_of(entry) > 0, (double) hc_entry_size(entry));
+	else
+		watch_for_scan(reads_of(entry) > 0, (double) hc_entry_size(entry));
 }
 
 void
@@ -204,4 +229,6 @@ hc_policy_note_eviction(const HcEntry *entry)
 	}
 	policy->evicted[victim] += size;
 	hc_ghost_remember(entry, victim);
+	if (victim == ON_PROBATION)
+		hc_policy_note_judgment(entry);
 }

@@ -17,7 +17,7 @@ extern bool hc_policy_favors_recency(void);
 extern int hc_policy_admit(const HcEntry *entry);
 extern int hc_policy_promote(const HcEntry *entry);
 extern int hc_policy_renew(const HcEntry *entry);
-extern void hc_policy_note_promotion(const HcEntry *entry);
+extern void hc_policy_note_judgment(const HcEntry *entry);
 extern void hc_policy_note_eviction(const HcEntry *entry);
 
 #endif

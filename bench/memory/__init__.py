@@ -1,0 +1,1 @@
+"""Hit ratio, density and scale of the store."""
