@@ -82,6 +82,15 @@ COMMENT ON FUNCTION query_page_json IS 'one page of a query list, with the total
 
 -- Control
 
+CREATE FUNCTION warm(tbl regclass) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_warm';
+COMMENT ON FUNCTION warm(regclass) IS 'load as many rows as fit in spare memory; returns how many';
+
+CREATE FUNCTION warm(tbl regclass, keys anycompatiblearray) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_warm';
+COMMENT ON FUNCTION warm(regclass, anycompatiblearray) IS
+    'load the rows with these primary keys into spare memory; returns how many';
+
 CREATE FUNCTION evict(tbl regclass, key anycompatible) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_evict';
 COMMENT ON FUNCTION evict IS 'drop the entries of one row';
@@ -126,7 +135,7 @@ CREATE FUNCTION counters(OUT relation regclass, OUT kind text, OUT counter text,
     LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_counters';
 COMMENT ON FUNCTION counters IS 'the rows of the view hotcache.counters';
 CREATE VIEW counters AS SELECT * FROM counters();
-COMMENT ON VIEW counters IS 'hits, misses, bypasses, invalidations and evictions by table, kind and cause';
+COMMENT ON VIEW counters IS 'entries, bytes, reads and removals by table, kind and cause';
 
 CREATE FUNCTION stats(OUT hits bigint, OUT misses bigint, OUT bypasses bigint,
                       OUT evictions bigint, OUT entries bigint,
@@ -147,4 +156,63 @@ COMMENT ON FUNCTION eviction IS 'the row of the view hotcache.eviction';
 CREATE VIEW eviction AS SELECT * FROM eviction();
 COMMENT ON VIEW eviction IS 'how the store is making room';
 
-GRANT SELECT ON tables, entries, counters, stats, eviction TO PUBLIC;
+CREATE FUNCTION warming(OUT pid int, OUT relation regclass, OUT started timestamptz,
+                        OUT keys_total bigint, OUT keys_done bigint, OUT loaded bigint)
+    RETURNS SETOF record
+    LANGUAGE c AS 'MODULE_PATHNAME', 'hotcache_warming';
+COMMENT ON FUNCTION warming IS 'the rows of the view hotcache.warming';
+CREATE VIEW warming AS SELECT * FROM warming();
+COMMENT ON VIEW warming IS 'the progress of each running warm(), and of a warm start';
+
+CREATE FUNCTION metrics() RETURNS text
+BEGIN ATOMIC
+    WITH labelled (relation, state, labels) AS (
+        SELECT t.relation, t.state,
+               (SELECT string_agg(format('%s="%s"', label, replace(replace(replace(
+                           name, E'\\', E'\\\\'), '"', E'\\"'), E'\n', E'\\n')), ',')
+                FROM (VALUES ('database', current_database()), ('schema', n.nspname),
+                             ('table', c.relname)) l (label, name))
+        FROM hotcache.tables t
+        JOIN pg_class c ON c.oid = t.relation
+        JOIN pg_namespace n ON n.oid = c.relnamespace
+    ), samples (name, help, labels, value) AS (
+        SELECT name, help, '', value FROM hotcache.stats s, LATERAL (VALUES
+            ('hits_total', 'Reads served from the cache.', s.hits::numeric),
+            ('misses_total', 'Reads that found no entry.', s.misses),
+            ('bypasses_total', 'Reads that could not use the cache.', s.bypasses),
+            ('invalidations_total', 'Entries ended by writes and DDL.', s.invalidations),
+            ('evictions_total', 'Entries evicted.', s.evictions),
+            ('hits_if_doubled_total', 'Estimated hits with twice the memory.', s.hits_if_doubled),
+            ('entries', 'Entries in the cache.', s.entries),
+            ('used_bytes', 'Memory that entries take.', s.bytes_used),
+            ('size_bytes', 'The setting hotcache.size.', s.bytes_total),
+            ('worker_up', 'Whether the background worker runs.', (s.worker_pid IS NOT NULL)::int),
+            ('last_refresh_timestamp_seconds', 'Time of the last heat refresh.',
+             extract(epoch FROM s.last_refresh)),
+            ('feed_up', 'Whether the change feed''s worker runs.', (s.feed_pid IS NOT NULL)::int),
+            ('feed_messages_total', 'Messages that the feed delivered.', s.feed_messages),
+            ('feed_errors_total', 'Deliveries that failed.', s.feed_errors),
+            ('feed_lag_seconds', 'How far the feed is behind.', extract(epoch FROM s.feed_lag))
+            ) m (name, help, value)
+        UNION ALL
+        SELECT 'table_caching', 'Whether a watched table is being cached.',
+               '{' || labels || '}', (state = 'caching')::int
+        FROM labelled
+        UNION ALL
+        SELECT 'table_' || CASE counter WHEN 'entries' THEN 'entries' WHEN 'bytes' THEN 'used_bytes'
+                                        ELSE counter || '_total' END,
+               initcap(counter) || ' by table and kind, as in the view hotcache.counters.',
+               format('{%s,kind="%s"%s}', labels, kind, ',cause="' || cause || '"'), value
+        FROM hotcache.counters JOIN labelled USING (relation)
+    ), families (name, lines) AS (
+        SELECT name, format(E'# HELP hotcache_%1$s %2$s\n# TYPE hotcache_%1$s %3$s\n', name, help,
+                            CASE WHEN right(name, 6) = '_total' THEN 'counter' ELSE 'gauge' END)
+                     || string_agg(format(E'hotcache_%s%s %s\n', name, labels, value), ''
+                                   ORDER BY labels)
+        FROM samples WHERE value IS NOT NULL GROUP BY name, help
+    )
+    SELECT string_agg(lines, '' ORDER BY name) FROM families;
+END;
+COMMENT ON FUNCTION metrics IS 'the counters in the text format of Prometheus';
+
+GRANT SELECT ON tables, entries, counters, stats, eviction, warming TO PUBLIC;

@@ -27,6 +27,7 @@
 #include "sql/parameters.h"
 #include "standby.h"
 #include "variant.h"
+#include "warm/start.h"
 #include "worker.h"
 
 PG_MODULE_MAGIC;
@@ -46,6 +47,7 @@ request_shared_memory(void)
 	hc_prepared_request();
 	hc_list_request();
 	hc_variant_request();
+	hc_warm_request();
 	hc_queue_request();
 
 	/* The store takes all that is left. */

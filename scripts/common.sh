@@ -28,6 +28,21 @@ install_packages() {
 		apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# Puts the programs of the "unpack" lines of packages.txt on PATH, fetching those that are missing.
+unpack_programs() {
+	local folder=$root/build/unpacked program packages package
+	export PATH=$PATH:$folder/usr/bin
+	while read -r _ program packages; do
+		mkdir -p "$folder"
+		for package in $packages; do
+			if ! command -v "$program" >/dev/null && apt-cache show "$package" &>/dev/null; then
+				(cd "$folder" && apt-get download -qq "$package" && dpkg-deb -x ./*.deb . && rm ./*.deb)
+			fi
+		done
+		command -v "$program" >/dev/null || die "no package has $program: run apt-get update"
+	done < <(grep '^unpack ' "$root/scripts/packages.txt")
+}
+
 # Prints the newest major version that is installed, or else the distribution's own.
 default_major() {
 	local servers=(/usr/lib/postgresql/*/bin/postgres)

@@ -155,7 +155,7 @@ count_chunk(const HcRead *read, const HcForm *form, const HcKeys *chunk, const H
 
 	if (read->bypass != HC_BYPASS_NONE)
 	{
-		hc_count_bypass(read->slot, read->bypass, chunk->count);
+		hc_count_bypass(read->slot, form->kind, read->bypass, chunk->count);
 		return;
 	}
 	for (int i = 0; i < chunk->count; i++)
@@ -164,7 +164,7 @@ count_chunk(const HcRead *read, const HcForm *form, const HcKeys *chunk, const H
 		else if (rows[i].state == HC_ROW_UNKNOWN ||
 				 (rows[i].state == HC_ROW_TUPLE && form->kind == HC_COMPUTED))
 			missed++;
-	hc_count_bypass(read->slot, HC_BYPASS_KEY_TYPE, foreign);
+	hc_count_bypass(read->slot, form->kind, HC_BYPASS_KEY_TYPE, foreign);
 	hc_count(read->slot, form->kind, HC_MISS, missed);
 	hc_count(read->slot, form->kind, HC_HIT, chunk->count - foreign - missed);
 }

@@ -17,6 +17,8 @@ bool hc_preloaded = false;
 int hc_size_kb = 128 * 1024;
 bool hc_enabled = true;
 int hc_heat_decay = 1;
+bool hc_warm_start = true;
+int hc_save_interval = 5 * SECS_PER_MINUTE;
 
 static int refresh_interval_ms = 10 * 60 * 1000;
 static char *refresh_at = NULL;
@@ -162,6 +164,13 @@ hc_settings_define(void)
 	DefineCustomIntVariable("hotcache.heat_decay",
 							"Sets the heat that each entry loses in a refresh.", NULL,
 							&hc_heat_decay, 1, 0, INT_MAX, PGC_SUSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("hotcache.warm_start",
+							 "Saves the hottest keys, and reloads them after a restart.", NULL,
+							 &hc_warm_start, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
+	DefineCustomIntVariable("hotcache.save_interval",
+							"Sets the time between saves of the hottest keys.",
+							"Zero saves them only at shutdown.", &hc_save_interval,
+							hc_save_interval, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S, NULL, NULL, NULL);
 #ifdef HC_FAULTS
 	define_faults();
 #endif

@@ -13,6 +13,8 @@ extern bool hc_preloaded;
 extern int hc_size_kb;
 extern bool hc_enabled;
 extern int hc_heat_decay;
+extern bool hc_warm_start;
+extern int hc_save_interval; /* in seconds */
 
 extern void hc_settings_define(void);
 extern TimestampTz hc_next_refresh_after(TimestampTz since);

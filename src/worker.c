@@ -2,9 +2,9 @@
  * worker.c
  *		The background worker that looks after the store.
  *
- * It refreshes heat, removes what has expired, and keeps free space ready.
- * Nothing depends on it for a right answer.  It connects to no database, and so
- * blocks no DROP DATABASE.
+ * It refreshes heat, removes what has expired, keeps free space ready, and sees
+ * to the warm start.  Nothing depends on it for a right answer.  It connects to
+ * no database, and so blocks no DROP DATABASE.
  */
 #include "postgres.h"
 
@@ -13,7 +13,6 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
-#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -25,6 +24,7 @@
 #include "settings.h"
 #include "store/arena.h"
 #include "store/sweep.h"
+#include "warm/start.h"
 #include "worker.h"
 
 #define NAP_MS 1000
@@ -101,11 +101,44 @@ sweep_expired_if_due(TimestampTz now)
 	not_before = now + Max(SWEEP_DUTY * (GetCurrentTimestamp() - now), NAP_MS * INT64CONST(500));
 }
 
+/* Also takes in new settings.  Returns the time from which the schedule now counts. */
+static TimestampTz
+refresh_if_due(TimestampTz now, TimestampTz refreshed)
+{
+	if (ConfigReloadPending)
+	{
+		bool was_due = now >= hc_next_refresh_after(refreshed);
+
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+
+		/* A time of day that is already past when it is set is for tomorrow. */
+		if (!was_due && now >= hc_next_refresh_after(refreshed))
+			return now;
+	}
+	if (now < hc_next_refresh_after(refreshed))
+		return refreshed;
+	hc_refresh();
+	return now;
+}
+
+/* A wait among the chores may have used up the latch that a signal set. */
+static void
+nap_until(TimestampTz end)
+{
+	if (ShutdownRequestPending || ConfigReloadPending)
+		return;
+	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+			  TimestampDifferenceMilliseconds(GetCurrentTimestamp(), end),
+			  hc_wait_event("HotcacheWorkerMain"));
+	ResetLatch(MyLatch);
+}
+
 void
 hc_worker_main(Datum arg)
 {
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	pqsignal(SIGTERM, die);
+	pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
 	BackgroundWorkerUnblockSignals();
 
 	/* No database, but a row in pg_stat_activity, so that pg_terminate_backend knows us. */
@@ -115,39 +148,27 @@ hc_worker_main(Datum arg)
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(TopMemoryContext, "hotcache worker", ALLOCSET_DEFAULT_SIZES));
 
-	for (TimestampTz refreshed = GetCurrentTimestamp();;)
+	hc_warm_start_begin();
+	for (TimestampTz refreshed = GetCurrentTimestamp(); !ShutdownRequestPending;)
 	{
 		TimestampTz now = GetCurrentTimestamp();
 
 		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			bool was_due = now >= hc_next_refresh_after(refreshed);
+		refreshed = refresh_if_due(now, refreshed);
 
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
+		long longest_nap = hc_warm_start_step();
 
-			/* A time of day that is already past when it is set is for tomorrow. */
-			if (!was_due && now >= hc_next_refresh_after(refreshed))
-				refreshed = now;
-		}
-		if (now >= hc_next_refresh_after(refreshed))
-		{
-			hc_refresh();
-			refreshed = now;
-		}
 		if (hc_sweep_make_room())
 			SetLatch(MyLatch);
 		sweep_expired_if_due(now);
 		hc_prepared_settle();
 		hc_counters_publish();
-
-		long nap = TimestampDifferenceMilliseconds(
-			now, Min(hc_next_refresh_after(refreshed), TimestampTzPlusMilliseconds(now, NAP_MS)));
-
 		MemoryContextReset(CurrentMemoryContext);
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, nap,
-				  hc_wait_event("HotcacheWorkerMain"));
-		ResetLatch(MyLatch);
+		nap_until(Min(hc_next_refresh_after(refreshed),
+					  TimestampTzPlusMilliseconds(now, Min(longest_nap, NAP_MS))));
 	}
+	hc_warm_start_end();
+
+	/* Not 0, so that we are started again if only this process was told to stop. */
+	proc_exit(1);
 }

@@ -55,6 +55,7 @@ SERVER_USER: dict[str, Any] = (
 DEFAULT_SETTINGS = {
     "shared_preload_libraries": "hotcache",
     "hotcache.size": "32MB",
+    "hotcache.warm_start": "off",
     "shared_buffers": "32MB",
     "listen_addresses": "",
     "fsync": "off",

@@ -287,29 +287,29 @@ hc_barrier_raise(void)
 }
 
 static bool
-is_of_another_database(TransactionId xid)
+is_of_another_database(TransactionId xid, Oid database)
 {
 	for (int i = 0; i < max_prepared_xacts; i++)
 		if (stragglers[i].xid == xid)
-			return stragglers[i].database != MyDatabaseId;
+			return stragglers[i].database != database;
 	return false;
 }
 
 static bool
-misses_only_other_databases(Snapshot snapshot, TransactionId barrier)
+misses_only_other_databases(Snapshot snapshot, TransactionId barrier, Oid database)
 {
 	if (snapshot->takenDuringRecovery || TransactionIdPrecedes(snapshot->xmax, barrier))
 		return false;
 	for (uint32 i = 0; i < snapshot->xcnt; i++)
 		if (TransactionIdPrecedes(snapshot->xip[i], barrier) &&
-			!is_of_another_database(snapshot->xip[i]))
+			!is_of_another_database(snapshot->xip[i], database))
 			return false;
 	return true;
 }
 
 /* With no snapshot one can only hit, and an entry proves that the barrier was passed. */
 bool
-hc_barrier_admits(Snapshot snapshot)
+hc_barrier_admits_in(Oid database, Snapshot snapshot)
 {
 	hc_barrier_raise();
 	if (snapshot == NULL)
@@ -321,7 +321,13 @@ hc_barrier_admits(Snapshot snapshot)
 
 	return TransactionIdFollowsOrEquals(snapshot->xmin, XidFromFullTransactionId(barrier)) ||
 		   hc_xid_is_ancient(barrier) ||
-		   misses_only_other_databases(snapshot, XidFromFullTransactionId(barrier));
+		   misses_only_other_databases(snapshot, XidFromFullTransactionId(barrier), database);
+}
+
+bool
+hc_barrier_admits(Snapshot snapshot)
+{
+	return hc_barrier_admits_in(MyDatabaseId, snapshot);
 }
 
 /* On a primary: may a transaction from before the barrier have ended since this process last asked?

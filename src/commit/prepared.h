@@ -18,6 +18,7 @@ extern bool hc_prepared_settle(void);
 extern void hc_prepared_rouse_followers(void);
 
 extern void hc_barrier_raise(void);
+extern bool hc_barrier_admits_in(Oid database, Snapshot snapshot);
 extern bool hc_barrier_admits(Snapshot snapshot);
 extern bool hc_barrier_has_lost_straggler(void);
 

@@ -182,6 +182,13 @@ hc_slot_create(Oid database, Oid relid)
 	return slot;
 }
 
+/* Of the table that the entries above the floor came from. */
+uint64
+hc_slot_fingerprint(int slot)
+{
+	return HC_LOAD(slots[slot].fingerprint);
+}
+
 bool
 hc_slot_is_ready(int slot, uint64 fingerprint)
 {

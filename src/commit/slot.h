@@ -37,6 +37,7 @@ extern int hc_slot_create(Oid database, Oid relid);
 extern bool hc_slot_is_available(Oid database, Oid relid);
 extern bool hc_slot_holds(int slot, Oid database, Oid relid);
 extern Oid hc_slot_relid(int slot, Oid *database);
+extern uint64 hc_slot_fingerprint(int slot);
 extern bool hc_slot_is_ready(int slot, uint64 fingerprint);
 extern void hc_slot_make_ready(int slot, Oid database, Oid relid, uint64 fingerprint);
 extern bool hc_slot_has_writers(int slot);

@@ -141,6 +141,7 @@ take_index_columns(HcList *list, HeapTuple index_row)
 		types[i] = exprType(list_nth(exprs, i));
 	hc_layout_of_index(&list->index_columns, index_row, types);
 	list->filter = (HcLayout){list->shape.filter_count, list->index_columns.columns};
+	list->filter_signature = hc_layout_signature(&list->filter);
 	list->predicate = stored_expression(index_row, Anum_pg_index_indpred);
 	list->editable = !could_fail((Node *) exprs, NULL) && !could_fail(list->predicate, NULL);
 
@@ -416,13 +417,17 @@ hc_list_link(HcTable *table, const HcTable *row_table, Oid index)
 	return llast(table->links);
 }
 
-/* The key of a list's entry is its shape followed by its filter. */
+/*
+ * The key of a list's entry is its shape, a signature and its filter.  The
+ * signature keeps a saved key from being decoded for a later index with its OID.
+ */
 HcKey
 hc_list_key(const HcList *list, const Datum *filter)
 {
 	StringInfoData key = {.data = palloc(64), .maxlen = 64};
 
 	appendBinaryStringInfoNT(&key, (const char *) &list->shape, sizeof(HcListShape));
+	appendBinaryStringInfoNT(&key, (const char *) &list->filter_signature, sizeof(uint32));
 	hc_pack(&list->filter, filter, NULL, &key);
 	return (HcKey){key.data, key.len,
 				   hash_bytes((const unsigned char *) &list->shape, sizeof(HcListShape)) ^
@@ -448,17 +453,18 @@ hc_list_key_to_text(HcTable *table, const HcKey *key)
 HcList *
 hc_list_of_key(HcTable *table, const HcKey *key, HcArgument *filter)
 {
+	const int prefix = sizeof(HcListShape) + sizeof(uint32);
 	HcListShape shape;
 
 	memcpy(&shape, key->data, sizeof(shape));
 
 	HcList *list = hc_list_find(table, &shape);
 
-	if (list == NULL)
+	if (list == NULL ||
+		memcmp(key->data + sizeof(shape), &list->filter_signature, sizeof(uint32)) != 0)
 		return NULL;
 	hc_argument_begin(filter);
-	hc_unpack(&list->filter, key->data + sizeof(shape), key->len - (int) sizeof(shape),
-			  filter->values, NULL);
+	hc_unpack(&list->filter, key->data + prefix, key->len - prefix, filter->values, NULL);
 	for (; filter->count < list->filter.count; filter->count++)
 		filter->types[filter->count] = list->filter.columns[filter->count].type;
 	return list;

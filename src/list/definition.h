@@ -22,6 +22,7 @@ typedef struct HcList
 	HcTable *table;
 	HcLayout index_columns;
 	HcLayout filter; /* the first few of those */
+	uint32 filter_signature;
 	List *filter_exprs;
 	Node *predicate; /* NULL unless the index is partial */
 

@@ -313,7 +313,7 @@ read_deep_page(const Request *request, const HcSlice *slice, HcListView *view)
 		hc_count(request->read->slot, HC_LIST, event, 1);
 		return;
 	}
-	hc_count_bypass(request->read->slot, HC_BYPASS_DEEP_PAGE, 1);
+	hc_count_bypass(request->read->slot, HC_LIST, HC_BYPASS_DEEP_PAGE, 1);
 	hc_read_lock_partitions(request->read);
 	load_missing(request, slice, 0, view);
 }
@@ -357,7 +357,7 @@ hc_list_read(HcRead *read, Oid index, const HcLink *link, const HcArgument *filt
 
 	if (bypass != HC_BYPASS_NONE)
 	{
-		hc_count_bypass(read->slot, bypass, 1);
+		hc_count_bypass(read->slot, HC_LIST, bypass, 1);
 		load_uncached(&request, &page->slice, &page->view);
 		if (read->keys_may_repeat && link != NULL && link->row_table == read->table->relid)
 		{
@@ -386,6 +386,20 @@ hc_list_probe(HcRead *read, Oid index, const HcLink *link, const HcArgument *fil
 		return false;
 	hc_list_view_cut(&page->view, &page->slice);
 	return true;
+}
+
+/* Caches the slice, counting nothing; returns true, and the entry's name, if it read the table. */
+bool
+hc_list_preload(HcRead *read, HcList *list, const HcArgument *filter, const HcSlice *slice,
+				HcName *name)
+{
+	Request request = {read, list, filter};
+	HcListView view;
+
+	if (admit(&request) != HC_BYPASS_NONE)
+		return false;
+	*name = request.name;
+	return read_through(&request, slice, &view) == HC_MISS;
 }
 
 /* All that is cached of a list, as the read sees it. */

@@ -30,6 +30,8 @@ extern void hc_list_read(HcRead *read, Oid index, const HcLink *link, const HcAr
 extern bool hc_list_probe(HcRead *read, Oid index, const HcLink *link, const HcArgument *filter,
 						  HcPage *page);
 
+extern bool hc_list_preload(HcRead *read, HcList *list, const HcArgument *filter,
+							const HcSlice *slice, HcName *name);
 extern bool hc_list_peek(HcRead *read, HcList *list, const HcArgument *filter, HcListView *view);
 extern bool hc_list_entry_is_current(HcEntry *entry);
 

@@ -254,7 +254,7 @@ hc_query_read(HcRead *rows, const char *text, ArrayType *args, int64 max_age, Hc
 		read_through(&request, max_age, page);
 	else
 	{
-		hc_count_bypass(rows->slot, bypass, 1);
+		hc_count_bypass(rows->slot, HC_QUERY, bypass, 1);
 		run(&request, 0, page);
 	}
 	hc_list_view_cut(&page->view, &page->slice);

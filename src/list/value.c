@@ -157,6 +157,15 @@ hc_list_value_read(HcEntry *entry, const HcRead *read, const HcSlice *slice, HcL
 				   (int) Min(slice->offset + slice->limit + corrections, header->count), view);
 }
 
+/* A slice that, read from the table, makes an entry like this one: see hc_list_head_for. */
+HcSlice
+hc_list_value_extent(HcEntry *entry)
+{
+	Header *header = header_of(entry);
+
+	return (HcSlice){0, (2 * header->wanted + 2) / 3, header->total != HC_UNKNOWN_TOTAL};
+}
+
 /* For a view that has been corrected. */
 bool
 hc_list_view_covers(const HcListView *view, const HcSlice *slice)

@@ -47,6 +47,7 @@ typedef struct HcListView
 
 extern void hc_list_value_read(HcEntry *entry, const HcRead *read, const HcSlice *slice,
 							   HcListView *view);
+extern HcSlice hc_list_value_extent(HcEntry *entry);
 extern bool hc_list_view_covers(const HcListView *view, const HcSlice *slice);
 extern void hc_list_view_cut(HcListView *view, const HcSlice *slice);
 extern void hc_list_view_append(HcListView *view, HcBytes item);

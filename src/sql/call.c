@@ -9,6 +9,7 @@
 #include "executor/executor.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -62,6 +63,17 @@ Oid
 hc_rowtype_arg(FunctionCallInfo fcinfo)
 {
 	return hc_table_of_rowtype(get_fn_expr_argtype(fcinfo->flinfo, 0));
+}
+
+/* The table that the first argument names, locked.  The caller must own it. */
+HcTable *
+hc_owned_table_arg(FunctionCallInfo fcinfo)
+{
+	Oid relid = DatumGetObjectId(hc_required_arg(fcinfo, 0, "tbl"));
+
+	hc_require_owner(relid);
+	LockRelationOid(relid, AccessShareLock);
+	return hc_table_get(relid);
 }
 
 void
@@ -164,6 +176,16 @@ hc_text_end(StringInfo out)
 {
 	SET_VARSIZE(out->data, out->len);
 	return PointerGetDatum(out->data);
+}
+
+/* For functions that must find entries, and so cannot leave a comparison to SQL. */
+void
+hc_require_own_key_type(const HcKeys *keys)
+{
+	if (keys->foreign != NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("key does not have the type of the primary key"),
+				errhint("Cast it, or pass it as text."));
 }
 
 void

@@ -8,7 +8,6 @@
 
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/rel.h"
 
 #include "commit/commit.h"
@@ -51,20 +50,10 @@ hotcache_sync(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-static HcTable *
-owned_table_arg(FunctionCallInfo fcinfo)
-{
-	Oid relid = DatumGetObjectId(hc_required_arg(fcinfo, 0, "tbl"));
-
-	hc_require_owner(relid);
-	LockRelationOid(relid, AccessShareLock);
-	return hc_table_get(relid);
-}
-
 Datum
 hotcache_watch(PG_FUNCTION_ARGS)
 {
-	HcTable *table = owned_table_arg(fcinfo);
+	HcTable *table = hc_owned_table_arg(fcinfo);
 	int64 ttl = hc_duration_arg(fcinfo, 1, "ttl");
 
 	if (ttl == 0)
@@ -80,21 +69,18 @@ hotcache_watch(PG_FUNCTION_ARGS)
 Datum
 hotcache_unwatch(PG_FUNCTION_ARGS)
 {
-	hc_watch_detach(owned_table_arg(fcinfo)->relid);
+	hc_watch_detach(hc_owned_table_arg(fcinfo)->relid);
 	PG_RETURN_VOID();
 }
 
 Datum
 hotcache_evict(PG_FUNCTION_ARGS)
 {
-	HcTable *table = owned_table_arg(fcinfo);
+	HcTable *table = hc_owned_table_arg(fcinfo);
 	HcKeys key;
 
 	hc_key_arg(fcinfo, 1, table, &key);
-	if (key.foreign != NULL)
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("key does not have the type of the primary key"),
-				errhint("Cast it, or pass it as text."));
+	hc_require_own_key_type(&key);
 	if (!hc_preloaded || key.count == 0)
 		PG_RETURN_VOID();
 
@@ -108,7 +94,7 @@ hotcache_evict(PG_FUNCTION_ARGS)
 Datum
 hotcache_flush(PG_FUNCTION_ARGS)
 {
-	Oid relid = PG_ARGISNULL(0) ? InvalidOid : owned_table_arg(fcinfo)->relid;
+	Oid relid = PG_ARGISNULL(0) ? InvalidOid : hc_owned_table_arg(fcinfo)->relid;
 
 	if (!OidIsValid(relid))
 		hc_require_superuser("flush the whole cache");

@@ -100,14 +100,15 @@ sum_bypasses(const Totals *totals)
 {
 	uint64 sum = 0;
 
-	for (int reason = 0; reason < HC_NUM_BYPASSES; reason++)
-		sum += totals->counters.bypasses[reason];
+	for (int kind = 0; kind < HC_NUM_KINDS; kind++)
+		for (int reason = 0; reason < HC_NUM_BYPASSES; reason++)
+			sum += totals->counters.bypasses[kind][reason];
 	return UInt64GetDatum(sum);
 }
 
 /* Why reads of the table are not cached just now; or NULL.  A view must not queue behind DDL. */
-static const char *
-bypass_reason(Oid relid)
+const char *
+hc_table_bypass_reason(Oid relid)
 {
 	if (!ConditionalLockRelationOid(relid, AccessShareLock))
 		return "another transaction has locked the table against reads";
@@ -141,7 +142,7 @@ hotcache_tables(PG_FUNCTION_ARGS)
 	foreach(cell, hc_watched_tables())
 	{
 		Oid relid = lfirst_oid(cell);
-		const char *reason = bypass_reason(relid);
+		const char *reason = hc_table_bypass_reason(relid);
 		HcWatch watch = hc_watch_inspect(relid);
 		Totals totals = totals_of(relid);
 		Interval ttl = {.time = watch.ttl};
@@ -165,41 +166,55 @@ hotcache_tables(PG_FUNCTION_ARGS)
 }
 
 static void
-put_counter(ReturnSetInfo *set, Oid relid, const char *kind, const char *counter, const char *cause,
+put_counter(ReturnSetInfo *set, Oid relid, HcKind kind, const char *counter, const char *cause,
 			uint64 value)
 {
 	if (value == 0)
 		return;
 
 	Datum values[] = {
-		ObjectIdGetDatum(relid),	  CStringGetTextDatum(kind ? kind : ""),
+		ObjectIdGetDatum(relid),	  CStringGetTextDatum(hc_kind_names[kind]),
 		CStringGetTextDatum(counter), CStringGetTextDatum(cause ? cause : ""),
 		UInt64GetDatum(value),
 	};
-	bool nulls[lengthof(values)] = {[1] = kind == NULL, [3] = cause == NULL};
+	bool nulls[lengthof(values)] = {[3] = cause == NULL};
 
 	tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+}
+
+static void
+put_counters(ReturnSetInfo *set, Oid relid, int slot)
+{
+	HcCounters counters = {0};
+
+	hc_counters_add_to(&counters, slot);
+	for (HcKind kind = 0; kind < HC_NUM_KINDS; kind++)
+	{
+		HcUsage usage = hc_store_usage_of_kind(slot, kind);
+
+		put_counter(set, relid, kind, "entries", NULL, usage.entries);
+		put_counter(set, relid, kind, "bytes", NULL, usage.bytes);
+		for (int event = 0; event < HC_NUM_EVENTS; event++)
+			put_counter(set, relid, kind, event_names[event][0], event_names[event][1],
+						counters.events[kind][event]);
+		for (int reason = 0; reason < HC_NUM_BYPASSES; reason++)
+			put_counter(set, relid, kind, "bypasses", bypass_names[reason],
+						counters.bypasses[kind][reason]);
+	}
 }
 
 Datum
 hotcache_counters(PG_FUNCTION_ARGS)
 {
-	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, hc_watched_tables())
+	foreach(cell, hc_preloaded ? hc_watched_tables() : NIL)
 	{
-		Oid relid = lfirst_oid(cell);
-		Totals totals = totals_of(relid);
+		int slot = hc_slot_find(MyDatabaseId, lfirst_oid(cell));
 
-		for (int kind = 0; kind < HC_NUM_KINDS; kind++)
-			for (int event = 0; event < HC_NUM_EVENTS; event++)
-				put_counter(set, relid, hc_kind_names[kind], event_names[event][0],
-							event_names[event][1], totals.counters.events[kind][event]);
-		for (int reason = 0; reason < HC_NUM_BYPASSES; reason++)
-			put_counter(set, relid, NULL, "bypasses", bypass_names[reason],
-						totals.counters.bypasses[reason]);
+		if (slot != HC_NO_SLOT)
+			put_counters((ReturnSetInfo *) fcinfo->resultinfo, lfirst_oid(cell), slot);
 	}
 	return (Datum) 0;
 }

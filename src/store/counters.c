@@ -78,10 +78,11 @@ hc_count(int owner, HcKind kind, HcEvent event, uint64 times)
 }
 
 void
-hc_count_bypass(int owner, HcBypass reason, uint64 times)
+hc_count_bypass(int owner, HcKind kind, HcBypass reason, uint64 times)
 {
 	if (hc_preloaded)
-		count(owner * PER_OWNER + FIRST_BYPASS + (int) reason, times);
+		count(owner * PER_OWNER + FIRST_BYPASS + (int) kind * HC_NUM_BYPASSES + (int) reason,
+			  times);
 }
 
 void

@@ -25,13 +25,13 @@ typedef enum HcEvent
 typedef struct HcCounters
 {
 	uint64 events[HC_NUM_KINDS][HC_NUM_EVENTS];
-	uint64 bypasses[HC_NUM_BYPASSES];
+	uint64 bypasses[HC_NUM_KINDS][HC_NUM_BYPASSES];
 } HcCounters;
 
 extern void hc_counters_request(int owners);
 
 extern void hc_count(int owner, HcKind kind, HcEvent event, uint64 times);
-extern void hc_count_bypass(int owner, HcBypass reason, uint64 times);
+extern void hc_count_bypass(int owner, HcKind kind, HcBypass reason, uint64 times);
 extern void hc_counters_publish(void);
 extern void hc_counters_publish_if_due(TimestampTz now);
 

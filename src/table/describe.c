@@ -229,6 +229,10 @@ hc_table_describe(HcTable *table)
 
 	/* A standby is not told when a database is dropped and its OID used again. */
 	add_to_fingerprint(table, row_xmin(DATABASEOID, MyDatabaseId, true));
+
+	/* Saved keys outlive the flushes that DDL causes, and must not be taken for another table's. */
+	add_to_fingerprint(table, table->watch.trigger);
+	add_to_fingerprint(table, hc_layout_signature(&table->key));
 	table->members = list_make1_oid(table->relid);
 	for (int i = 0; i < list_length(table->members); i++)
 		table->members =

@@ -106,6 +106,22 @@ hc_layout_is_hashable(const HcLayout *layout)
 	return true;
 }
 
+/* A digest of all that gives packed bytes their meaning. */
+uint32
+hc_layout_signature(const HcLayout *layout)
+{
+	uint32 signature = layout->count;
+
+	for (int i = 0; i < layout->count; i++)
+	{
+		const HcColumn *column = &layout->columns[i];
+		uint32 facts[] = {signature, column->attno, column->type, column->typlen, column->byval};
+
+		signature = hash_bytes((const unsigned char *) facts, sizeof(facts));
+	}
+	return signature;
+}
+
 /* The result points into "word", the value, or a detoasted copy of it. */
 static inline HcBytes
 bytes_of(const HcColumn *column, Datum value, uint64 *word)

@@ -34,6 +34,7 @@ extern void hc_column_init(HcColumn *column, AttrNumber attno, Oid type, Oid col
 extern Oid hc_opclass_operator(Oid opclass, int strategy);
 extern void hc_layout_of_index(HcLayout *layout, HeapTuple index_row, const Oid *types);
 extern bool hc_layout_is_hashable(const HcLayout *layout);
+extern uint32 hc_layout_signature(const HcLayout *layout);
 
 extern void hc_pack(const HcLayout *layout, const Datum *values, const bool *nulls, StringInfo out);
 extern void hc_unpack(const HcLayout *layout, const char *data, int len, Datum *values,
