@@ -15,12 +15,14 @@ SAME_VALUE = "got IS NOT DISTINCT FROM want"
 SAME_ROW = "coalesce(got *= want, num_nulls(got, want) = 2)"
 SAME_ROWS = "array_send(got) = array_send(want)"
 
-# The SELECT runs once for each pick, and the call once for each pick and round. An error
-# could have come from either, so each is then tried alone.
+# The SELECT runs once for each pick, and the call once for each pick and round. Rounds stop at
+# a deadline, or a few statements that bypass the cache would take all the time. An error could
+# have come from either side, so each is then tried alone.
 COMPARISON = """
 CREATE FUNCTION {name}(picks int[], rounds int, OUT compared bigint, OUT difference text)
 STABLE LANGUAGE plpgsql AS $body$
 DECLARE
+    deadline timestamptz := clock_timestamp() + interval '10 ms';
     first_error text;
     want_state text := 'no error';
     got_state text := 'no error';
@@ -30,7 +32,9 @@ BEGIN
            min(format(E'pick %s\\n  SELECT:   %s\\n  hotcache: %s', p, want, got))
                FILTER (WHERE ({same}) IS NOT TRUE)
     INTO compared, difference
-    FROM (SELECT a.p, a.want, {got} AS got FROM generate_series(1, rounds), a OFFSET 0) pairs;
+    FROM (SELECT generate_series(1, rounds) AS round OFFSET 0) repeats,
+         LATERAL (SELECT a.p, a.want, {got} AS got FROM a
+                  WHERE (SELECT round < 3 OR clock_timestamp() < deadline) OFFSET 0) pairs;
 EXCEPTION
     WHEN transaction_rollback OR lock_not_available THEN RAISE;
     WHEN OTHERS THEN
