@@ -76,7 +76,10 @@ begin_scan(LeafScan *scan, const HcRead *read, HcTable *leaf)
 	{
 		/* No fill can follow: the rewrite flushed the table beyond our horizon. */
 		if (hc_table_was_rewritten(leaf, read->snapshot))
+		{
+			hc_read_note_late_snapshot();
 			scan->fresh_snapshot = RegisterSnapshot(GetTransactionSnapshot());
+		}
 		if ((scan->to_root = hc_partition_map(leaf, read->table)) != NULL)
 			scan->root_slot = MakeSingleTupleTableSlot(read->table->desc, &TTSOpsVirtual);
 	}

@@ -43,6 +43,8 @@
 #define AWAIT_SLEEPS 100
 #define AWAIT_SLEEP_US 100
 
+static uint64 late_snapshots;
+
 /* Why no session can cache the table just now, and what to do about it; or NULL. */
 const char *
 hc_table_obstacle(const HcTable *table)
@@ -55,17 +57,21 @@ hc_table_obstacle(const HcTable *table)
 	return table->obstacle;
 }
 
+/* Did the table have its present file and number of columns at the time of the snapshot? */
 static bool
-has_filenode(Oid relid, Oid filenode, Snapshot snapshot)
+looked_the_same(const HcTable *table, Snapshot snapshot)
 {
 	Relation catalog = table_open(RelationRelationId, AccessShareLock);
 	ScanKeyData key;
 
-	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table->relid));
 
 	SysScanDesc scan = systable_beginscan(catalog, ClassOidIndexId, true, snapshot, 1, &key);
 	HeapTuple row = systable_getnext(scan);
-	bool same = row != NULL && ((Form_pg_class) GETSTRUCT(row))->relfilenode == filenode;
+	Form_pg_class then = row != NULL ? (Form_pg_class) GETSTRUCT(row) : NULL;
+	bool same = then != NULL && then->relfilenode == table->filenode &&
+				then->relnatts == table->desc->natts;
 
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -75,7 +81,8 @@ has_filenode(Oid relid, Oid filenode, Snapshot snapshot)
 /*
  * True if a fresh snapshot must be taken.  SELECT locks a table before it takes
  * its snapshot, and a function after; under READ COMMITTED the function would
- * find a table that was rewritten in between empty, where SELECT would not.
+ * find a table that was rewritten in between empty, or a column that was added
+ * and filled in between NULL, where SELECT would not.
  */
 bool
 hc_table_was_rewritten(const HcTable *table, Snapshot snapshot)
@@ -86,7 +93,7 @@ hc_table_was_rewritten(const HcTable *table, Snapshot snapshot)
 		IsInParallelMode() || snapshot->snapshot_type != SNAPSHOT_MVCC ||
 		!XidInMVCCSnapshot(xmin, snapshot) || TransactionIdIsCurrentTransactionId(xmin))
 		return false;
-	return !has_filenode(table->relid, table->filenode, snapshot);
+	return !looked_the_same(table, snapshot);
 }
 
 /* AFTER triggers stage only when their statement ends, and a cursor's write can outlive its lock.
@@ -302,6 +309,32 @@ hc_read_catch_up(HcRead *read)
 	read->pushed_snapshots += pushed;
 }
 
+/* For a partition that was locked after the read began, and found rewritten. */
+void
+hc_read_note_late_snapshot(void)
+{
+	late_snapshots++;
+}
+
+/*
+ * Repeats a reader of several rows for as long as it changes snapshots midway.
+ * That ends, since the partitions that it waited for stay locked.
+ */
+void
+hc_read_under_one_snapshot(void (*reader)(void *arg), void *arg)
+{
+	uint64 before = late_snapshots;
+
+	reader(arg);
+	while (unlikely(late_snapshots != before))
+	{
+		before = late_snapshots;
+		PushActiveSnapshot(GetTransactionSnapshot());
+		reader(arg);
+		PopActiveSnapshot();
+	}
+}
+
 /* Hits lock only the partitioned table itself; call this before SQL reads its partitions. */
 void
 hc_read_lock_partitions(HcRead *read)
@@ -317,6 +350,7 @@ hc_read_lock_partitions(HcRead *read)
 	}
 	if (!rewritten)
 		return;
+	hc_read_note_late_snapshot();
 	push_fresh_snapshot(read);
 	if (read->bypass == HC_BYPASS_NONE)
 		read->bypass = HC_BYPASS_OLD_SNAPSHOT;

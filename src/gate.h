@@ -38,6 +38,8 @@ extern void hc_read_close(HcRead *read);
 extern bool hc_read_open_latest(HcRead *read, HcTable *table);
 extern void hc_read_open_definitions(HcRead *read);
 extern void hc_read_lock_partitions(HcRead *read);
+extern void hc_read_note_late_snapshot(void);
+extern void hc_read_under_one_snapshot(void (*reader)(void *arg), void *arg);
 extern bool hc_read_await_writers(HcRead *read);
 
 extern bool hc_read_may_hit(const HcRead *read, HcEntry *entry);

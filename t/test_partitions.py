@@ -1,10 +1,13 @@
 """Rows and lists of partitioned tables, as partitions are written, added and taken away."""
 
+import json
+
 import pytest
 from posts import (
     COLUMNS,
     FROM_TABLE,
     FURNISH,
+    READS,
     THROUGH_CACHE,
     WRITE,
     assert_bypassed,
@@ -13,6 +16,7 @@ from posts import (
     assert_right,
     traffic,
 )
+from resp import Client, port_settings, prepare
 
 # Three levels, each kind of bound, and a leaf with its columns in another order.
 SCHEMA = f"""
@@ -182,6 +186,34 @@ def test_miss_that_queues_behind_the_reloading_of_a_partition(a, b, read):
     a.wait_until_blocked(b)
     a.run("COMMIT")
     assert waiting.result() == b.cached(read) == "reloaded"
+
+
+@pytest.mark.parametrize("warm", [False, True])
+@pytest.mark.parametrize("name", [name for name in READS if "many" in name or "page" in name])
+def test_read_that_queues_for_one_partition_sees_one_state_of_all(a, b, name, warm):
+    """Its snapshot would find a reloaded partition empty, so it needs a new one throughout."""
+    cached, plain = (f"SELECT {expression}" for expression in READS[name])
+    if warm:
+        b.cached(cached)
+        a.run("SELECT hotcache.evict('post', id) FROM post WHERE id / 10 <> 1")
+    a.run(f"BEGIN; {WRITE}; CREATE TEMP TABLE saved AS TABLE post")
+    a.run("TRUNCATE low, high; INSERT INTO post SELECT * FROM saved WHERE id / 10 <> 1")
+    waiting = b.start(cached)
+    a.wait_until_blocked(b)
+    a.run("COMMIT")
+    assert waiting.result() == a.text(plain)
+
+
+def test_mget_that_queues_for_one_partition_sees_one_state_of_all(new_cluster):
+    cluster = prepare(new_cluster(port_settings()), f"{SCHEMA}; GRANT SELECT ON post TO app")
+    a, client = cluster.connect(), Client(cluster)
+    client("GET", "post:11")
+    a.run(f"BEGIN; {WRITE}; TRUNCATE low; INSERT INTO low VALUES (1, 'x', 1, 'reloaded')")
+    client.send("MGET", "post:11", "post:1")
+    a.wait_until("SELECT count(*) > 0 FROM pg_locks WHERE NOT granted")
+    a.run("COMMIT")
+    rows = a.run("SELECT row_to_json(p) FROM post p WHERE id IN (1, 11) ORDER BY id DESC")
+    assert [(json.loads(value),) for value in client.read()] == rows
 
 
 def test_partitions_come_and_go_under_traffic(cluster, db, a, b):

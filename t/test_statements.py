@@ -106,8 +106,15 @@ def test_parameters_of_a_statement_that_queues(a, b, prepare):
 
 
 @pytest.mark.parametrize("prepared", [False, True])
-@pytest.mark.parametrize("change", ["ALTER pos TYPE bigint USING -pos", "ALTER id TYPE bigint"])
-def test_every_function_queues_behind_a_rebuild_of_its_index(cluster, db, a, change, prepared):
+@pytest.mark.parametrize(
+    "change",
+    [
+        "ALTER pos TYPE bigint USING -pos",
+        "ALTER id TYPE bigint",
+        "ADD extra int; UPDATE post SET extra = id, pos = 6 - pos",
+    ],
+)
+def test_every_function_queues_behind_a_migration(cluster, db, a, change, prepared):
     readers = {}
     for name, (cached, _) in READS.items():
         session = cluster.connect(db)

@@ -40,7 +40,10 @@ typedef struct Step
 
 typedef struct Answer
 {
+	List *steps;
+	MemoryContext scratch;
 	StringInfo out;
+	int start; /* of the replies in "out" */
 	int protocol;
 	bool only_count;
 	int64 existing;
@@ -107,7 +110,7 @@ answer_table(Answer *answer, Oid relid, const HcArg *texts, int count)
 }
 
 static void
-answer_keys(Answer *answer, const Step *step, MemoryContext scratch)
+answer_keys(Answer *answer, const Step *step)
 {
 	answer->only_count = step->kind == STEP_EXISTS;
 	answer->existing = 0;
@@ -119,7 +122,7 @@ answer_keys(Answer *answer, const Step *step, MemoryContext scratch)
 			end++;
 		CHECK_FOR_INTERRUPTS();
 		start += answer_table(answer, step->relids[start], step->args + start, end - start);
-		MemoryContextReset(scratch);
+		MemoryContextReset(answer->scratch);
 	}
 	if (step->kind == STEP_EXISTS)
 		hc_reply_integer(answer->out, answer->existing);
@@ -227,14 +230,33 @@ plan_steps(HcArg requests)
 	return steps;
 }
 
+static void
+answer_steps(void *arg)
+{
+	Answer *answer = arg;
+	ListCell *cell;
+
+	answer->out->len = answer->start;
+	foreach(cell, answer->steps)
+	{
+		Step *step = lfirst(cell);
+
+		if (step->kind >= STEP_PAGE)
+			answer_list(answer, step);
+		else
+			answer_keys(answer, step);
+		MemoryContextReset(answer->scratch);
+	}
+}
+
 /* Run requests whose names and argument counts the listener has checked.  Needs a transaction. */
 void
 hc_answer(HcArg requests, int protocol, StringInfo out)
 {
-	Answer answer = {out, protocol};
 	List *steps = plan_steps(requests);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "hotcache resp step", ALLOCSET_DEFAULT_SIZES);
+	Answer answer = {steps, scratch, out, out->len, protocol};
 	ListCell *cell;
 
 	foreach(cell, steps)
@@ -251,16 +273,7 @@ hc_answer(HcArg requests, int protocol, StringInfo out)
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, steps)
-	{
-		Step *step = lfirst(cell);
-
-		if (step->kind >= STEP_PAGE)
-			answer_list(&answer, step);
-		else
-			answer_keys(&answer, step, scratch);
-		MemoryContextReset(scratch);
-	}
+	hc_read_under_one_snapshot(answer_steps, &answer);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(caller);
 }

@@ -26,6 +26,13 @@ typedef struct Output
 	TupleDesc narrower; /* of the statement, if columns were added since it began */
 } Output;
 
+typedef struct Call
+{
+	PGFunction function;
+	FunctionCallInfo fcinfo;
+	Datum result;
+} Call;
+
 Datum
 hc_required_arg(FunctionCallInfo fcinfo, int position, const char *name)
 {
@@ -161,6 +168,30 @@ hc_return_rows(FunctionCallInfo fcinfo, HcRead *read, const HcKeys *keys)
 	hc_rows_read(read, &form, keys, store_rows, &result);
 	hc_read_close(read);
 	return (Datum) 0;
+}
+
+static void
+attempt_call(void *arg)
+{
+	Call *call = arg;
+	ReturnSetInfo *set = (ReturnSetInfo *) call->fcinfo->resultinfo;
+
+	if (unlikely(set != NULL && IsA(set, ReturnSetInfo) && set->setResult != NULL))
+	{
+		tuplestore_end(set->setResult);
+		set->setResult = NULL;
+	}
+	call->result = call->function(call->fcinfo);
+}
+
+/* For a function that reads several rows; see hc_read_under_one_snapshot. */
+Datum
+hc_call_under_one_snapshot(PGFunction function, FunctionCallInfo fcinfo)
+{
+	Call call = {function, fcinfo};
+
+	hc_read_under_one_snapshot(attempt_call, &call);
+	return call.result;
 }
 
 /* A buffer that becomes a text value with no further copy. */

@@ -18,6 +18,7 @@ extern void hc_key_arg(FunctionCallInfo fcinfo, int position, const HcTable *tab
 extern void hc_keys_arg(FunctionCallInfo fcinfo, int position, const HcTable *table, HcKeys *keys);
 
 extern Datum hc_return_rows(FunctionCallInfo fcinfo, HcRead *read, const HcKeys *keys);
+extern Datum hc_call_under_one_snapshot(PGFunction function, FunctionCallInfo fcinfo);
 extern void hc_text_begin(StringInfo out);
 extern Datum hc_text_end(StringInfo out);
 

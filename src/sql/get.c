@@ -28,8 +28,8 @@ hotcache_get(PG_FUNCTION_ARGS)
 	return hc_return_rows(fcinfo, &read, &key);
 }
 
-Datum
-hotcache_get_many(PG_FUNCTION_ARGS)
+static Datum
+answer_get_many(PG_FUNCTION_ARGS)
 {
 	HcRead read;
 	HcKeys keys;
@@ -37,6 +37,12 @@ hotcache_get_many(PG_FUNCTION_ARGS)
 	hc_read_open(&read, hc_rowtype_arg(fcinfo));
 	hc_keys_arg(fcinfo, 1, read.table, &keys);
 	return hc_return_rows(fcinfo, &read, &keys);
+}
+
+Datum
+hotcache_get_many(PG_FUNCTION_ARGS)
+{
+	return hc_call_under_one_snapshot(answer_get_many, fcinfo);
 }
 
 static void
@@ -66,8 +72,8 @@ hotcache_get_json(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(json);
 }
 
-Datum
-hotcache_get_many_json(PG_FUNCTION_ARGS)
+static Datum
+answer_get_many_json(PG_FUNCTION_ARGS)
 {
 	HcRead read;
 	HcKeys keys;
@@ -80,6 +86,12 @@ hotcache_get_many_json(PG_FUNCTION_ARGS)
 						&json);
 	hc_read_close(&read);
 	return hc_text_end(&json);
+}
+
+Datum
+hotcache_get_many_json(PG_FUNCTION_ARGS)
+{
+	return hc_call_under_one_snapshot(answer_get_many_json, fcinfo);
 }
 
 Datum

@@ -111,8 +111,8 @@ return_json(FunctionCallInfo fcinfo, HcRead *rows, const HcPage *page)
 	return hc_text_end(&json);
 }
 
-Datum
-hotcache_page(PG_FUNCTION_ARGS)
+static Datum
+answer_page(PG_FUNCTION_ARGS)
 {
 	HcRead rows;
 	HcPage page;
@@ -122,7 +122,13 @@ hotcache_page(PG_FUNCTION_ARGS)
 }
 
 Datum
-hotcache_page_json(PG_FUNCTION_ARGS)
+hotcache_page(PG_FUNCTION_ARGS)
+{
+	return hc_call_under_one_snapshot(answer_page, fcinfo);
+}
+
+static Datum
+answer_page_json(PG_FUNCTION_ARGS)
 {
 	HcRead rows;
 	HcPage page;
@@ -132,7 +138,13 @@ hotcache_page_json(PG_FUNCTION_ARGS)
 }
 
 Datum
-hotcache_query_page(PG_FUNCTION_ARGS)
+hotcache_page_json(PG_FUNCTION_ARGS)
+{
+	return hc_call_under_one_snapshot(answer_page_json, fcinfo);
+}
+
+static Datum
+answer_query_page(PG_FUNCTION_ARGS)
 {
 	HcRead rows;
 	HcPage page;
@@ -142,7 +154,13 @@ hotcache_query_page(PG_FUNCTION_ARGS)
 }
 
 Datum
-hotcache_query_page_json(PG_FUNCTION_ARGS)
+hotcache_query_page(PG_FUNCTION_ARGS)
+{
+	return hc_call_under_one_snapshot(answer_query_page, fcinfo);
+}
+
+static Datum
+answer_query_page_json(PG_FUNCTION_ARGS)
 {
 	HcRead rows;
 	HcPage page;
@@ -150,6 +168,12 @@ hotcache_query_page_json(PG_FUNCTION_ARGS)
 	read_query_page(fcinfo, DatumGetObjectId(hc_required_arg(fcinfo, 0, "tbl")), true, &rows,
 					&page);
 	return return_json(fcinfo, &rows, &page);
+}
+
+Datum
+hotcache_query_page_json(PG_FUNCTION_ARGS)
+{
+	return hc_call_under_one_snapshot(answer_query_page_json, fcinfo);
 }
 
 static Datum
