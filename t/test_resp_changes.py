@@ -9,7 +9,7 @@ import pytest
 from harness import free_port
 from resp import BLOG, Client, Push, port_settings, prepare, wait_for_port
 
-SETTINGS = {**port_settings(), "hotcache.size": "128MB"}
+SETTINGS = port_settings() | {"hotcache.size": "128MB"}
 CHANGES = "hotcache:changes"
 INVALIDATE = "__redis__:invalidate"
 

@@ -89,6 +89,12 @@ def test_counters_and_entries_are_shared_with_sql(client, sql):
         ('"My Schema"."a:""b":é"', {"k": 'é"'}),
         ('tags:("tag 1",4)', {"tag": "tag 1", "blog": 4}),
         ("uuids:A0EEBC999C0B4EF8BB6D6BB9BD380A11", {"k": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"}),
+        ("tags:(tag 1,4)", {"tag": "tag 1", "blog": 4}),
+        ("tags: (t\\ag 1, +4) ", {"tag": "tag 1", "blog": 4}),
+        (
+            "uuids:a0eebc99-9c0b-4ef8-BB6D-6bb9bd380a11",
+            {"k": "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
+        ),
         ("prices:1.5", {"k": 1.5}),
     ],
 )
@@ -108,6 +114,10 @@ def test_spelling(server, client, key, value):
         ("blogs:", "22P02"),
         ("blogs:99999999999999999999", "22003"),
         ("tags:(a)", "22P02"),
+        ("tags:(tag 1,4)x", "22P02"),
+        ("tags:(tag 1,4,5)", "22P02"),
+        ("uuids:a0eebc99_9c0b-4ef8-bb6d-6bb9bd380a11", "22P02"),
+        ("debit:4294967297", "22003"),
         (b"blogs:1\0", "22021"),
         (b'"My Schema"."a:""b":\xff', "22021"),
         ("pg_authid:10", "42501"),
@@ -120,6 +130,23 @@ def test_bad_key_fails_alone(client, sql, key, sqlstate):
         assert (first, last) == (row(sql, 1), row(sql, 2))
         assert isinstance(bad, Error) and f"SQLSTATE {sqlstate}" in bad
         assert client("MGET", "blogs:1", key) == bad
+
+
+def test_key_with_a_null_has_no_row(client):
+    assert client("EXISTS", "tags:(,4)", "tags:(tag 1,4)", "tags:(tag 1,)", "tags:(tag 1,1)") == 2
+
+
+def test_hits_start_no_transaction(new_cluster):
+    server = prepare(new_cluster(port_settings()), BLOG + TABLES)
+    client, sql = Client(server), server.connect("template1")
+    hits = [("MGET", "blogs:1", "tags:(tag 1,4)"), ("HC.PAGE", "blogs", "tags_pkey", 1, 5, "tag 1")]
+    client.pipeline(hits * 2000)
+
+    # Reading a numeric key does take one, which shows when the listener has reported its count.
+    client.pipeline([("EXISTS", "prices:1.5")] * 500)
+    query = "SELECT xact_commit FROM pg_stat_database WHERE datname = 'postgres'"
+    wait_until(lambda: sql.value(query) >= 500)
+    assert sql.value(query) < 1000
 
 
 def test_tables_that_are_not_cached(client):

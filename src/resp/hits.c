@@ -9,13 +9,12 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
-#include "utils/builtins.h"
 
 #include "commit/clock.h"
 #include "json.h"
 #include "resp/hits.h"
+#include "resp/keys.h"
 #include "resp/names.h"
 #include "resp/reply.h"
 #include "resp/resp.h"
@@ -69,29 +68,13 @@ typedef struct Chunk
 } Chunk;
 
 static inline bool
-read_integer(HcArg text, Oid type, Datum *value)
+add_key(Chunk *chunk, HcArg text)
 {
-	long long number;
-
-	if (!hc_arg_to_long(text, &number))
-		return false;
-	*value = type == INT8OID ? Int64GetDatum(number) : Int32GetDatum((int32) number);
-	return type == INT8OID || number == (type == INT4OID ? (int32) number : (int16) number);
-}
-
-static inline bool
-add_key(Chunk *chunk, const HcNamed *named, HcArg text)
-{
-	const HcLayout *layout = &named->rows->key;
+	const HcLayout *layout = &chunk->read.table->key;
 	HcArgument argument;
 
-	if (named->input != HC_INPUT_INTEGER ||
-		!read_integer(text, layout->columns[0].type, argument.values))
-	{
-		hc_argument_key(&argument, layout, hc_arg_to_text(text), false, TEXTOID);
-		if (argument.matches_nothing)
-			return false;
-	}
+	if (!hc_read_key(layout, text, &argument))
+		return false;
 	chunk->keys[chunk->count] = hc_key_make(layout, argument.values, &chunk->words[chunk->count]);
 	chunk->count++;
 	return true;
@@ -130,7 +113,7 @@ open_chunk(Lookup *lookup, Chunk *chunk)
 
 	chunk->count = 0;
 	for (int i = 0; i < count && hc_arg_starts_with(keys[i], prefix); i++)
-		if (!add_key(chunk, &named, (HcArg){keys[i].data + prefix.len, keys[i].len - prefix.len}))
+		if (!add_key(chunk, (HcArg){keys[i].data + prefix.len, keys[i].len - prefix.len}))
 			break;
 	return chunk->count > 0;
 }

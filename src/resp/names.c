@@ -113,10 +113,7 @@ resolve_table(HcArg name, Meaning *meaning)
 {
 	HcTable *table = open_rows(name, meaning);
 
-	if (table == NULL)
-		return HC_INPUT_READER;
-	return Max(input_of_layout(&table->key),
-			   table->key.count > 1 ? HC_INPUT_CATALOG : HC_INPUT_INTEGER);
+	return table != NULL ? input_of_layout(&table->key) : HC_INPUT_READER;
 }
 
 /* Going from a list's items to keys may take a cast, which may be a user's. */

@@ -13,7 +13,7 @@
 /* What a listener needs in order to read values for the columns of a layout. */
 typedef enum HcInput
 {
-	HC_INPUT_INTEGER, /* one integer column */
+	HC_INPUT_INTEGER, /* integers only */
 	HC_INPUT_PLAIN,	  /* no catalog is consulted */
 	HC_INPUT_CATALOG, /* a transaction */
 	HC_INPUT_READER	  /* a user's code may run, so it cannot */

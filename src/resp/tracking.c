@@ -9,10 +9,10 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/memutils.h"
 
 #include "resp/follow.h"
+#include "resp/keys.h"
 #include "resp/names.h"
 #include "resp/reply.h"
 #include "resp/session.h"
@@ -131,8 +131,8 @@ track_key(HcClient *client, HcArg name)
 		return false;
 	if (named.input == HC_INPUT_CATALOG)
 		hc_session_ensure();
-	hc_argument_key(&argument, &named.rows->key, hc_arg_to_text(key), false, TEXTOID);
-	if (argument.matches_nothing || !note_table(client->tracker, table, named.rows->relid))
+	if (!hc_read_key(&named.rows->key, key, &argument) ||
+		!note_table(client->tracker, table, named.rows->relid))
 		return false;
 	hc_tracked_add(&client->tracker->tracked,
 				   (HcRowId){named.rows->relid, hc_key_hash(&named.rows->key, argument.values)},
