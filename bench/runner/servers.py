@@ -69,7 +69,11 @@ class Servers(ExitStack):
         cluster.bindir = Path(subprocess.check_output(install, text=True).strip())
         if not self._keep:
             self.callback(cluster.stop)
-        settings = {"shared_preload_libraries": "hotcache", "hotcache.size": "512MB"}
+        settings = {
+            "shared_preload_libraries": "hotcache",
+            "hotcache.size": "512MB",
+            "hotcache.warm_start": "off",
+        }
         with self._on_server_core():
             cluster.start_loaded(
                 [read_sql("blog.sql"), read_sql("wide.sql")], {**settings, **self._settings}
