@@ -126,9 +126,7 @@ def test_more_tables_than_the_store_has_room_for(a, b):
     assert a.cached(f"SELECT hotcache.get_json('{left_out}', 1)") == '{"id":1}'
 
 
-# The server itself never forgets a type.
-MEMORY = """SELECT sum(used_bytes)::bigint FROM pg_backend_memory_contexts
-            WHERE name <> 'Type information cache'"""
+MEMORY = "SELECT sum(used_bytes)::bigint FROM pg_backend_memory_contexts"
 READ_ALL = f"PERFORM r FROM ({THROUGH_CACHE}) r"
 ERRORS = [
     "get(NULL::post, 'no number'::text)",
@@ -151,19 +149,32 @@ ROUNDS = {
         f"BEGIN PERFORM hotcache.{call}; EXCEPTION WHEN others THEN END" for call in ERRORS
     ),
     "ddl": f"ALTER TABLE post SET (fillfactor = 90); COMMIT; {READ_ALL}",
-    "new tables": """CREATE TABLE t (id int PRIMARY KEY); PERFORM hotcache.watch('t'); COMMIT;
-                     PERFORM hotcache.get_json('t', 1), hotcache.total('t_pkey'); DROP TABLE t""",
 }
+
+
+def growth(session, statements):
+    """The bytes by which the session's memory grows for each run of the statements."""
+    session.run(
+        f"""CREATE OR REPLACE PROCEDURE again(times int) LANGUAGE plpgsql AS $$ BEGIN
+            FOR i IN 1..times LOOP {statements}; COMMIT; END LOOP; END $$"""
+    )
+    session.run(MEMORY)
+    session.run("CALL again(50)")
+    before = session.value(MEMORY)
+    session.run("CALL again(300)")
+    return (session.value(MEMORY) - before) / 300
 
 
 @pytest.mark.parametrize("kind", ROUNDS)
 def test_memory_stays_level(a, kind):
-    a.run(
-        f"""CREATE PROCEDURE repeat(times int) LANGUAGE plpgsql AS $$ BEGIN
-            FOR i IN 1..times LOOP {ROUNDS[kind]}; COMMIT; END LOOP; END $$"""
-    )
     assert_cached(a)
-    a.run("CALL repeat(50)")
-    before = a.value(MEMORY)
-    a.run("CALL repeat(300)")
-    assert a.value(MEMORY) - before < 300 * 8
+    assert growth(a, ROUNDS[kind]) < 8
+
+
+def test_dropped_tables_leave_no_more_memory_behind_than_in_the_server_itself(a, b):
+    life = "CREATE TABLE t (id int PRIMARY KEY); {}; COMMIT; PERFORM {}; DROP TABLE t"
+    plain = life.format("NULL", "count(*) FROM t WHERE id = 1")
+    cached = life.format(
+        "PERFORM hotcache.watch('t')", "hotcache.get_json('t', 1), hotcache.total('t_pkey')"
+    )
+    assert growth(a, cached) < growth(b, plain) + 8
