@@ -1,6 +1,9 @@
 """The SQL of the manual, and the extension's own descriptions. test_blog.py has docs/blog.md."""
 
+import pytest
+
 from manual import run_readme_example, sql_blocks
+from resp import Client, port_settings, wait_for_port
 
 
 def test_readme(cluster):
@@ -16,6 +19,23 @@ def test_turning_on_and_removing(cluster):
         session.run(drop)
         assert session.text("INSERT INTO t VALUES (1) RETURNING id") == "1"
         assert session.value("SELECT count(*) FROM pg_trigger") == 0
+
+
+@pytest.mark.parametrize("page", ["docs/reference.md", "docs/operating.md"])
+def test_page_runs_on_the_blog(cluster, db, a, page):
+    a.run(sql_blocks("docs/blog.md")[0])
+    printed = [cluster.psql(block, database=db) for block in sql_blocks(page)]
+    assert len(printed) > 1
+    assert a.text("SELECT DISTINCT state FROM hotcache.tables") == "caching"
+    assert a.value("SELECT count(*) FROM hotcache.entries") > 0
+
+
+def test_redis_login(new_cluster):
+    cluster = new_cluster(port_settings(roles="app"))
+    cluster.psql("CREATE TABLE blogs (id int PRIMARY KEY); INSERT INTO blogs VALUES (42)")
+    cluster.psql(sql_blocks("docs/redis.md")[0])
+    wait_for_port(cluster)
+    assert Client(cluster)("GET", "blogs:42") == '{"id":42}'
 
 
 def test_every_function_view_and_type_has_a_comment(a):
