@@ -69,6 +69,8 @@ class Operations:
             f"SELECT * FROM hotcache.verify('{table.name}')": 8,
             f"SELECT hotcache.evict('{table.name}', {argument})": 8,
             f"SELECT hotcache.flush('{table.name}')": 2,
+            f"SELECT hotcache.warm('{table.name}')": 1,
+            f"SELECT hotcache.warm('{table.name}', ARRAY[{argument}])": 2,
             "SELECT hotcache.refresh()": 1,
             "SELECT count(*) FROM hotcache.entries, hotcache.stats": 1,
             f"VACUUM {table.name}": 4,
