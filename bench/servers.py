@@ -96,9 +96,26 @@ def time_announcements(cluster: Cluster, redis: Redis, seconds: int) -> None:
     print(f"median {cuts[499]:.2f} ms, p99 {cuts[989]:.2f} ms, p99.9 {cuts[998]:.2f} ms")
 
 
+def count_standby_hits(primary: Cluster, seconds: int) -> None:
+    standby = primary.standby()
+    pick, duration = "\\set id random(1, 200)\n", f"--time={seconds}"
+    write = pick + "UPDATE replicated SET n = n + 1 WHERE id = :id;"
+    read = pick + "SELECT hotcache.get_json('replicated', :id);"
+    with standby.connect().counting() as counts:
+        loads = [
+            primary.pgbench("postgres", [write], duration, "--rate=300"),
+            standby.pgbench("postgres", [read], duration, "--rate=10000"),
+        ]
+        for load in loads:
+            if errors := load.communicate()[1]:
+                raise SystemExit(f"bench/servers: {errors}")
+    print("\nA standby, at 300 commits and 10,000 reads a second over 200 rows")
+    print(f"{counts.hit_ratio:.1%} of reads hit")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("bench/servers", description=__doc__)
-    parser.add_argument("--seconds", type=int, default=10, help="of load for the announcements")
+    parser.add_argument("--seconds", type=int, default=10, help="of each timed load")
     seconds = parser.parse_args().seconds
     with Redis() as redis, Cluster({**SETTINGS, "hotcache.feed_url": redis.url}) as cluster:
         # The feed announces the database postgres only.
@@ -116,6 +133,7 @@ def main() -> None:
         for rows in 1, 100:
             compare_commits(sides, rows)
         time_announcements(cluster, redis, seconds)
+        count_standby_hits(cluster, seconds)
 
 
 if __name__ == "__main__":

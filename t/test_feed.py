@@ -115,6 +115,7 @@ def test_other_tables_and_databases_are_left_out(feed):
         ("DROP TABLE t", "*"),
         ("CREATE SCHEMA s; ALTER SCHEMA s RENAME TO r; DROP SCHEMA r", "*"),
         ("CREATE TYPE e AS ENUM ('a'); ALTER TYPE e RENAME VALUE 'a' TO 'b'", "*"),
+        ("CREATE TYPE c AS (a int); ALTER TYPE c ADD ATTRIBUTE b int", "*"),
     ],
 )
 def test_flushes(feed, statement, expected):

@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from deployment import Deployment
 from feed import Subscriber
-from harness import wait_until
 
 READ = "SELECT title FROM hotcache.get(NULL::posts, 42)"
 
@@ -21,7 +20,7 @@ def show_everywhere(deployment: Deployment, title: str) -> None:
             print(f"  standby {number}      {session.cached(READ):10} from its cache")
     for number, app in enumerate(deployment.apps, 1):
         app.wait_until_it_keeps(42, title)
-        kept, source = wait_until(lambda: app.get(42))
+        kept, source = app.get(42) or sys.exit("scripts/cluster: an application has stopped")
         print(f"  application {number}  {kept:10} from its {source}")
 
 

@@ -132,6 +132,16 @@ changes_definition(ObjectAccessType access, Oid catalog, Oid object)
 	}
 }
 
+/* Could this change the text of keys or rows, in tables that it does not touch? */
+static bool
+changes_spelling(ObjectAccessType access, Oid catalog, Oid object, int column)
+{
+	if (catalog == RelationRelationId)
+		return column != 0 && get_rel_relkind(object) == RELKIND_COMPOSITE_TYPE;
+	return access == OAT_POST_ALTER &&
+		   (catalog == NamespaceRelationId || (catalog == TypeRelationId && type_is_enum(object)));
+}
+
 /* The server neither locks nor invalidates a table that loses an inheritance child. */
 static void
 stage_parent(Oid parent)
@@ -173,9 +183,11 @@ object_accessed(ObjectAccessType access, Oid catalog, Oid object, int column, vo
 		stage_parent(((ObjectAccessPostAlter *) arg)->auxiliary_id);
 	else if (changes_definition(access, catalog, object))
 		hc_stage_table(ProcedureRelationId, NIL, false);
-	if (access == OAT_POST_ALTER &&
-		(catalog == NamespaceRelationId || (catalog == TypeRelationId && type_is_enum(object))))
+	if (changes_spelling(access, catalog, object, column))
+	{
+		hc_stage_table(ProcedureRelationId, NIL, false);
 		hc_feed_note_renaming();
+	}
 }
 
 void
