@@ -132,7 +132,9 @@ class Session(Actor):
 
     def on_warning(self, warning: psycopg.errors.Diagnostic) -> None:
         """Leaked resources and failed aborts are only ever warnings."""
-        self.report(f"{warning.severity}: {warning.message_primary}")
+        # warm() rightly warns of a table whose trigger is off just now.
+        if not (warning.message_primary or "").startswith("cannot warm table"):
+            self.report(f"{warning.severity}: {warning.message_primary}")
 
     def close(self) -> None:
         self.connection.close()
