@@ -7,11 +7,13 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/shmem.h"
 
 #include "region.h"
 #include "settings.h"
 
+#define SMALLEST_PAGE 4096
 #define MIN_REMAINING ((Size) 1024 * 1024)
 
 typedef struct Region
@@ -26,6 +28,7 @@ LWLock *hc_lock;
 static Region regions[32];
 static int region_count;
 static Size taken;
+static char *memory;
 
 Size
 hc_region_total(void)
@@ -67,7 +70,7 @@ hc_region_attach(void)
 	bool found;
 
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	char *memory = ShmemInitStruct("hotcache", hc_region_total(), &found);
+	memory = ShmemInitStruct("hotcache", hc_region_total(), &found);
 
 	hc_lock = &GetNamedLWLockTranche("hotcache")->lock;
 	if (!found)
@@ -75,4 +78,15 @@ hc_region_attach(void)
 	for (int i = 0; i < region_count; i++)
 		regions[i].attach(memory + regions[i].offset, !found);
 	LWLockRelease(AddinShmemInitLock);
+}
+
+/* Takes this process's page faults now, so that it does not take them under the lock. */
+void
+hc_region_map(void)
+{
+	for (Size offset = 0; offset < hc_region_total(); offset += SMALLEST_PAGE)
+	{
+		CHECK_FOR_INTERRUPTS();
+		(void) *(volatile char *) (memory + offset);
+	}
 }

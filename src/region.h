@@ -20,5 +20,6 @@ extern Size hc_region_remaining(void);
 extern Size hc_region_total(void);
 extern void hc_region_request(void);
 extern void hc_region_attach(void);
+extern void hc_region_map(void);
 
 #endif

@@ -144,6 +144,7 @@ hc_worker_main(Datum arg)
 	/* No database, but a row in pg_stat_activity, so that pg_terminate_backend knows us. */
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	before_shmem_exit(set_on_duty, BoolGetDatum(false));
+	hc_region_map();
 	set_on_duty(0, BoolGetDatum(true));
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(TopMemoryContext, "hotcache worker", ALLOCSET_DEFAULT_SIZES));

@@ -109,9 +109,9 @@ class Store:
 
     def measure(self) -> None:
         self.measure_hits()
-        self.measure_connections()
         self.measure_refresh()
         self.measure_fills()
+        self.measure_connections()
         self.measure_flushes()
 
 

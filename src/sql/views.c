@@ -234,7 +234,7 @@ hotcache_stats(PG_FUNCTION_ARGS)
 		for (int slot = 0; slot < hc_slot_count(); slot++)
 			add_slot(&totals, slot);
 		worker = hc_worker_status();
-		ghost_hits = hc_ghost_hits();
+		ghost_hits = Min(hc_ghost_hits(), DatumGetUInt64(sum_events(&totals, HC_MISS, HC_MISS)));
 	}
 
 	Datum values[] = {
