@@ -22,7 +22,7 @@ COMPARISON = """
 CREATE FUNCTION {name}(picks int[], rounds int, OUT compared bigint, OUT difference text)
 STABLE LANGUAGE plpgsql AS $body$
 DECLARE
-    deadline timestamptz := clock_timestamp() + interval '10 ms';
+    deadline timestamptz := clock_timestamp() + (10 + rounds / 50) * interval '1 ms';
     first_error text;
     want_state text := 'no error';
     got_state text := 'no error';
