@@ -1,5 +1,7 @@
 """Lists defined by a query, and values computed from a row."""
 
+import time
+
 import pytest
 
 from fruit import SCHEMA  # noqa: F401
@@ -174,6 +176,22 @@ def test_max_age_runs_out(a, b):
     assert b.text(read) == "apple"
     a.run("INSERT INTO fruit VALUES (4, 'apricot')")
     wait_until(lambda: b.text(read) == "apricot;apple", "the list to age", timeout=5)
+
+
+@pytest.mark.parametrize("holder", ["cursor", "imported snapshot"])
+def test_max_age_counts_from_the_snapshot(a, b, c, holder):
+    read = page(LIKE, ", '{a%}', max_age => '1s'")
+    assert a.cached(page(LIKE, ", '{p%}'")) == "plum;pear"
+    b.run(f"BEGIN; DECLARE late CURSOR FOR {read}")
+    snapshot = b.value("SELECT pg_export_snapshot()")
+    a.run("INSERT INTO fruit VALUES (4, 'apricot')")
+    time.sleep(1.1)
+    if holder == "cursor":
+        assert b.text("FETCH ALL late") == "apple"
+    else:
+        c.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '{snapshot}'")
+        assert c.text(read) == "apple"
+    assert a.cached(read) == "apricot;apple"
 
 
 def test_hit_checks_privileges_on_every_table_and_function(a, b, db):

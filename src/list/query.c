@@ -192,19 +192,25 @@ run(Request *request, int wanted, HcPage *page)
 	page->view.total = collector.head.total =
 		limit == 0 || collector.seen < limit ? collector.seen : HC_UNKNOWN_TOTAL;
 	collector.head.complete = collector.head.count == collector.head.total;
-	collector.head.read_at = IsolationUsesXactSnapshot() ? GetCurrentTransactionStartTimestamp() :
-														   GetCurrentStatementStartTimestamp();
 	return collector.head;
 }
 
-/* If a table changed after our snapshot, the entry is born out of date, and serves only max_age. */
+/*
+ * If a table changed after our snapshot, the entry is born out of date, and
+ * serves only max_age.  It is then as old as the snapshot, which may be a
+ * cursor's from early in the transaction, or an imported one of any age.
+ */
 static void
-fill(const Request *request, const HcListView *head, int64 max_age)
+fill(const Request *request, HcListView *head, int64 max_age)
 {
 	HcTick tick = Min(request->changed, request->horizon);
+	bool out_of_date = tick < request->changed;
 
-	if ((tick < request->changed && max_age == 0) || request->rows->snapshot != GetActiveSnapshot())
+	if ((out_of_date && (max_age == 0 || IsolationUsesXactSnapshot())) ||
+		request->rows->snapshot != GetActiveSnapshot())
 		return;
+	head->read_at =
+		out_of_date ? GetCurrentTransactionStartTimestamp() : GetCurrentStatementStartTimestamp();
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
 	HcEntry *old = hc_store_find(&request->name, HC_KIND_BIT(HC_QUERY));
 

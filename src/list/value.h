@@ -36,7 +36,7 @@ typedef struct HcListView
 	int count;
 	HcBytes *items;
 	int wanted;			 /* how long a head readers have asked for */
-	TimestampTz read_at; /* of a query: no later than its snapshot */
+	TimestampTz read_at; /* of a query: a time at or after which it was right */
 
 	/* Set by hc_list_value_read. */
 	List *corrections; /* HcListEdits that bring it to the reader's snapshot */
