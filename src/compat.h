@@ -16,6 +16,8 @@
 #define hc_database_aclcheck(oid, role, mode) object_aclcheck(DatabaseRelationId, oid, role, mode)
 #define hc_get_settings(count) get_guc_variables(count)
 #define hc_table_ownercheck(oid, role) object_ownercheck(RelationRelationId, oid, role)
+#define hc_may_read_range_table(query) \
+	ExecCheckPermissions((query)->rtable, (query)->rteperminfos, false)
 #define hc_lend_range_table(pstate, query) \
 	((pstate)->p_rtable = (query)->rtable, (pstate)->p_rteperminfos = (query)->rteperminfos)
 #define hc_return_range_table(pstate, query) \
@@ -26,6 +28,7 @@
 #define hc_database_aclcheck(oid, role, mode) pg_database_aclcheck(oid, role, mode)
 #define hc_get_settings(count) (*(count) = GetNumConfigOptions(), get_guc_variables())
 #define hc_table_ownercheck(oid, role) pg_class_ownercheck(oid, role)
+#define hc_may_read_range_table(query) ExecCheckRTPerms((query)->rtable, false)
 #define hc_lend_range_table(pstate, query) ((pstate)->p_rtable = (query)->rtable)
 /* Only 15 lets an entry ask for no privilege, which saves the executor a check. */
 #define hc_return_range_table(pstate, query) \

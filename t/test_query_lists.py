@@ -194,14 +194,16 @@ def test_max_age_counts_from_the_snapshot(a, b, c, holder):
     assert a.cached(read) == "apricot;apple"
 
 
+SALES = """
+    CREATE TABLE sale (id int PRIMARY KEY); INSERT INTO sale VALUES (1);
+    CREATE FUNCTION same(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+    SELECT hotcache.watch('sale');
+    GRANT SELECT ON fruit, sale TO PUBLIC;
+"""
+
+
 def test_hit_checks_privileges_on_every_table_and_function(a, b, db):
-    a.run(
-        f"""CREATE TABLE sale (id int PRIMARY KEY); INSERT INTO sale VALUES (1);
-            CREATE FUNCTION same(int) RETURNS int IMMUTABLE
-                LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
-            SELECT hotcache.watch('sale');
-            CREATE ROLE clerk_{db}; GRANT SELECT ON fruit, sale TO PUBLIC"""
-    )
+    a.run(SALES + f"CREATE ROLE clerk_{db}")
     b.run(f"SET ROLE clerk_{db}")
     read = page("SELECT same(id) FROM sale", ", max_age => '1h'")
     for privilege in "SELECT ON sale", "EXECUTE ON FUNCTION same":
@@ -212,6 +214,24 @@ def test_hit_checks_privileges_on_every_table_and_function(a, b, db):
     a.run("ALTER TABLE sale ENABLE ROW LEVEL SECURITY")
     assert a.cached(read) == "apple"
     assert b.text(read) == ""
+
+
+@pytest.mark.parametrize(
+    "condition, privilege",
+    [
+        ("id IN (SELECT id FROM sale)", "SELECT ON sale"),
+        ("same(id) = 1", "EXECUTE ON FUNCTION same"),
+    ],
+)
+def test_hit_checks_privileges_that_other_arguments_do_not_need(a, b, db, condition, privilege):
+    a.run(SALES + f"CREATE ROLE clerk_{db}")
+    b.run(f"SET ROLE clerk_{db}")
+    query = f"SELECT id FROM fruit WHERE $1 OR {condition} ORDER BY id"
+    needs, folds_away = (page(query, f", '{{{value}}}'") for value in "ft")
+    assert b.cached(needs) == "apple"
+    a.run(f"REVOKE {privilege} FROM PUBLIC")
+    assert b.cached(folds_away) == "apple;pear;plum"
+    b.fails(needs, "42501")
 
 
 def define_label(session, expression, name="label"):

@@ -21,6 +21,7 @@
 #include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -105,6 +106,12 @@ is_users_function(Oid function, void *context)
 }
 
 static bool
+is_forbidden(Oid function, void *context)
+{
+	return hc_function_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK;
+}
+
+static bool
 inspect(Node *node, HcQuery *query)
 {
 	if (node == NULL)
@@ -112,10 +119,13 @@ inspect(Node *node, HcQuery *query)
 	if (IsA(node, Query))
 	{
 		query->immutable &= ((Query *) node)->rowMarks == NIL;
+		query->lacks_privilege |= !hc_may_read_range_table((Query *) node);
 		return query_tree_walker((Query *) node, inspect, query, 0);
 	}
 
 	bool users = check_functions_in_node(node, is_users_function, NULL);
+
+	query->lacks_privilege |= check_functions_in_node(node, is_forbidden, NULL);
 
 	/* An aggregate is marked IMMUTABLE whatever it calls. */
 	if (IsA(node, TableSampleClause) || (IsA(node, Var) && ((Var *) node)->varattno < 0) ||
@@ -316,7 +326,7 @@ execute(HcQuery *query, ParamListInfo params, int flags, uint64 limit, DestRecei
 	}
 	ExecutorEnd(execution);
 	FreeQueryDesc(execution);
-	query->authorized = true;
+	query->authorized = !query->lacks_privilege;
 }
 
 /* Read-only, so that not even a VOLATILE function can write. */
@@ -343,7 +353,7 @@ execute_read_only(HcQuery *query, ParamListInfo params, int flags, uint64 limit,
 	MemoryContextDelete(scratch);
 }
 
-/* Raises any error about privileges that running it would.  That holds until a catalog changes. */
+/* Raises any error about privileges that running it with these arguments would. */
 void
 hc_query_authorize(HcQuery *query, ParamListInfo params)
 {

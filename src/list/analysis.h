@@ -29,6 +29,7 @@ typedef struct HcQuery
 	/* For this process's cache of queries. */
 	StringInfoData caller;
 	uint64 epoch;
+	bool lacks_privilege; /* for some part, which the arguments may fold away */
 	bool authorized;
 	int users; /* an error leaves it too high, which is harmless */
 } HcQuery;
