@@ -153,6 +153,18 @@ def test_query_that_is_not_immutable_runs_uncached(b, condition):
     assert b.text("SELECT count(*) FROM hotcache.entries WHERE kind = 'query'") == "0"
 
 
+def test_query_that_returns_an_anonymous_row(a, b):
+    """Each session numbers such row types in its own way."""
+    a.run(
+        """CREATE TYPE place AS (shelf text, position int);
+           CREATE TABLE jar (at place PRIMARY KEY, label text);
+           INSERT INTO jar VALUES (('top', 1), 'jam'); SELECT hotcache.watch('jar')"""
+    )
+    read = "SELECT label FROM hotcache.query_page(NULL::jar, $$SELECT ROW('top'::text, 1)$$)"
+    b.run("SELECT ROW(1.5, 'other'::text)")
+    assert (a.text(read), b.text(read)) == ("jam", "jam")
+
+
 def test_old_snapshot(a, b, c):
     read = page(LIKE, ", '{p%}'")
     b.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")

@@ -171,10 +171,15 @@ describe_result(HcQuery *query)
 	foreach(cell, query->tree->targetList)
 	{
 		TargetEntry *column = lfirst(cell);
+		Oid type = exprType((Node *) column->expr);
 
-		if (!column->resjunk)
-			hc_column_init(&query->result.columns[query->result.count++], 0,
-						   exprType((Node *) column->expr), InvalidOid, InvalidOid);
+		if (column->resjunk)
+			continue;
+		hc_column_init(&query->result.columns[query->result.count++], 0, type, InvalidOid,
+					   InvalidOid);
+
+		/* An anonymous row names its type by a number that only this process knows. */
+		query->immutable &= get_typtype(type) != TYPTYPE_PSEUDO;
 	}
 }
 
