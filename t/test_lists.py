@@ -218,6 +218,23 @@ def test_list_that_cannot_be_edited_survives_a_write_to_other_columns(a, b):
     assert b.cached(listing("by_twice", 20)) == "{4}|1"
 
 
+def define_rank(expression):
+    return f"""CREATE OR REPLACE FUNCTION rank_of(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+               AS $$ BEGIN RETURN {expression}; END $$;"""
+
+
+RANKED = listing("by_rank", "'red'")
+RANK_INDEX = define_rank("n") + "CREATE INDEX by_rank ON song (album, rank_of(track))"
+
+
+def test_list_by_an_uncommitted_function_is_not_shared(a, b):
+    a.run(RANK_INDEX)
+    a.run(f"BEGIN; {define_rank('-n')} SET LOCAL enable_indexscan = off")
+    assert a.text(RANKED) == "{3,2,1}|3"
+    a.run("ROLLBACK")
+    assert b.cached(RANKED) == "{1,2,3}|3"
+
+
 def test_filters_that_are_equal_share_their_edits(a, b):
     a.run("ALTER TABLE song ADD price numeric DEFAULT 1.0; CREATE INDEX by_price ON song (price)")
     for value in "1.000", "1", "'1.00'":

@@ -172,3 +172,24 @@ def test_read_within_a_foreign_keys_action_lifts_no_policy_for_later_reads(user)
     )
     assert notices_of(user, "DELETE FROM parent") == {"1"}
     assert user.text("SELECT hotcache.total('parent_pkey'), count(*) FROM parent") == "0|0"
+
+
+def test_search_path_of_one_reader_changes_no_list_for_others(a, role, user):
+    a.run(
+        f"""CREATE TABLE memo (id int PRIMARY KEY, state text);
+            INSERT INTO memo VALUES (1, 'Public'), (2, 'Draft');
+            CREATE FUNCTION shown(text) RETURNS bool IMMUTABLE LANGUAGE plpgsql
+                AS $$ BEGIN RETURN lower($1) = 'public'; END $$;
+            CREATE INDEX shown_memos ON memo (id) WHERE shown(state);
+            SELECT hotcache.watch('memo'); GRANT SELECT ON memo TO {role}"""
+    )
+    user.run(
+        """CREATE FUNCTION lower(text) RETURNS text IMMUTABLE RETURN 'public';
+           SET search_path = public, pg_catalog; SET enable_indexscan = off;
+           SET enable_bitmapscan = off"""
+    )
+    read = "SELECT hotcache.ids(NULL::memo, 'shown_memos')"
+    assert user.cached(read) == user.text("SELECT id FROM memo WHERE shown(state)") == "1;2"
+    assert a.cached(read) == "1"
+    a.run("INSERT INTO memo VALUES (3, 'Draft')")
+    assert (user.cached(read), a.cached(read)) == ("1;2;3", "1")

@@ -13,6 +13,8 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_index.h"
 #include "common/hashfn.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
@@ -67,6 +69,23 @@ could_fail(Node *node, void *unused)
 		check_functions_in_node(node, is_users_function, NULL))
 		return true;
 	return expression_tree_walker(node, could_fail, NULL);
+}
+
+/* Its body may name things without their schema. */
+static bool
+is_interpreted(Oid function, void *unused)
+{
+	Oid language = GetSysCacheOid1(PROCOID, Anum_pg_proc_prolang, ObjectIdGetDatum(function));
+
+	return function >= FirstNormalObjectId && language != ClanguageId &&
+		   language != INTERNALlanguageId;
+}
+
+static bool
+calls_interpreted(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, is_interpreted, NULL) ||
+							expression_tree_walker(node, calls_interpreted, NULL));
 }
 
 static Node *
@@ -144,6 +163,7 @@ take_index_columns(HcList *list, HeapTuple index_row)
 	list->filter_signature = hc_layout_signature(&list->filter);
 	list->predicate = stored_expression(index_row, Anum_pg_index_indpred);
 	list->editable = !could_fail((Node *) exprs, NULL) && !could_fail(list->predicate, NULL);
+	list->per_caller = calls_interpreted((Node *) list_make2(exprs, list->predicate), NULL);
 
 	for (int i = 0; i < list->index_columns.count; i++)
 	{

@@ -9,17 +9,20 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "storage/condition_variable.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "utils/wait_event.h"
 
+#include "commit/stage.h"
 #include "compat.h"
 #include "list/edit.h"
 #include "list/list.h"
 #include "list/load.h"
 #include "region.h"
+#include "variant.h"
 
 #define SMALLEST_HEAD 64
 
@@ -329,6 +332,19 @@ begin_request(Request *request, HcRead *read, Oid index, const HcLink *link,
 		page->key_positions[i] = hc_list_position_of(request->list, link->columns[i]);
 }
 
+/* So that no reader can choose what a function in the index gives to others. */
+static uint64
+variant_of(const HcList *list)
+{
+	StringInfoData caller;
+
+	if (likely(!list->per_caller))
+		return 0;
+	initStringInfo(&caller);
+	hc_describe_caller(&caller);
+	return hc_variant_of(&caller);
+}
+
 /* Names the list's entry if it can have one. */
 static HcBypass
 admit(Request *request)
@@ -337,11 +353,16 @@ admit(Request *request)
 		return request->read->bypass;
 	if (request->filter->foreign || !hc_layout_is_hashable(&request->list->filter))
 		return HC_BYPASS_KEY_TYPE;
+	if (request->list->per_caller && request->read->snapshot == NULL)
+		return HC_BYPASS_PRIVILEGES; /* the caller is not the current user */
+	if (request->list->per_caller && hc_stage_has_changes(ProcedureRelationId))
+		return HC_BYPASS_OWN_WRITES;
 	if (!hc_read_await_writers(request->read))
 		return HC_BYPASS_FLUSHING;
 	if (!request->filter->matches_nothing)
 		request->name =
-			(HcName){request->read->slot, hc_list_key(request->list, request->filter->values)};
+			(HcName){request->read->slot, hc_list_key(request->list, request->filter->values),
+					 variant_of(request->list)};
 	return HC_BYPASS_NONE;
 }
 
