@@ -235,6 +235,16 @@ def test_list_by_an_uncommitted_function_is_not_shared(a, b):
     assert b.cached(RANKED) == "{1,2,3}|3"
 
 
+@pytest.mark.parametrize("target", ["INDEX by_rank", "TABLE song", "INDEX CONCURRENTLY by_rank"])
+def test_index_rebuilt_for_a_changed_function(a, b, target):
+    a.run(RANK_INDEX)
+    assert b.cached(RANKED) == "{1,2,3}|3"
+    a.run(define_rank("-n"))
+    b.run(RANKED)
+    a.run(f"REINDEX {target}")
+    assert b.cached(RANKED) == "{3,2,1}|3"
+
+
 def test_filters_that_are_equal_share_their_edits(a, b):
     a.run("ALTER TABLE song ADD price numeric DEFAULT 1.0; CREATE INDEX by_price ON song (price)")
     for value in "1.000", "1", "'1.00'":

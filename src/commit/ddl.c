@@ -31,6 +31,7 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "commit/ddl.h"
@@ -57,11 +58,34 @@ is_losing_partition(Oid relid)
 }
 
 static void
+stage_table(Oid relid)
+{
+	if (!HC_FAULT(DDL_FLUSH))
+		hc_stage_table(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL,
+					   hc_watch_ever_replicated(relid));
+}
+
+/* REINDEX is how a changed function reaches an index, and it takes only ShareLock on the table. */
+static void
+stage_if_recomputed(Oid index)
+{
+	Relation relation = index_open(index, NoLock);
+
+	if (relation->rd_createSubid == InvalidSubTransactionId &&
+		(!heap_attisnull(relation->rd_indextuple, Anum_pg_index_indexprs, NULL) ||
+		 !heap_attisnull(relation->rd_indextuple, Anum_pg_index_indpred, NULL)))
+		stage_table(relation->rd_index->indrelid);
+	index_close(relation, NoLock);
+}
+
+static void
 stage_if_altered(Oid relid)
 {
 	bool locked = CheckRelationOidLockedByMe(relid, ShareRowExclusiveLock, true);
 	char kind = get_rel_relkind(relid);
 
+	if (locked && kind == RELKIND_INDEX)
+		stage_if_recomputed(relid);
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != '\0')
 		return;
 	if (!locked && !(kind == RELKIND_PARTITIONED_TABLE && is_losing_partition(relid)))
@@ -71,9 +95,7 @@ stage_if_altered(Oid relid)
 	CommandCounterIncrement();
 	if (locked)
 		hc_watch_promote(relid);
-	if (!HC_FAULT(DDL_FLUSH))
-		hc_stage_table(relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL,
-					   hc_watch_ever_replicated(relid));
+	stage_table(relid);
 }
 
 /* Before commit or prepare, in TopTransactionContext. */
