@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/gin.h"
 #include "catalog/namespace.h"
 #include "common/cryptohash.h"
 #include "common/sha2.h"
@@ -57,7 +58,8 @@ hc_variant_of(const StringInfoData *description)
 
 /*
  * Appends what a user's IMMUTABLE code may still depend on: the role, the resolved
- * search path, and the settings of output functions that are marked IMMUTABLE.
+ * search path, the settings of output functions that are marked IMMUTABLE, and
+ * the one that lets an index scan drop rows.
  */
 void
 hc_describe_caller(StringInfo description)
@@ -70,6 +72,7 @@ hc_describe_caller(StringInfo description)
 	hc_append_value(description, role);
 	hc_append_value(description, extra_float_digits);
 	hc_append_value(description, bytea_output);
+	hc_append_value(description, GinFuzzySearchLimit);
 	hc_append_value(description, length);
 	foreach(cell, path)
 		hc_append_value(description, lfirst_oid(cell));

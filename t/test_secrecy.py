@@ -193,3 +193,24 @@ def test_search_path_of_one_reader_changes_no_list_for_others(a, role, user):
     assert a.cached(read) == "1"
     a.run("INSERT INTO memo VALUES (3, 'Draft')")
     assert (user.cached(read), a.cached(read)) == ("1;2;3", "1")
+
+
+def test_fuzzy_search_of_one_reader_shortens_no_list_for_others(a, b):
+    a.run(
+        """CREATE TABLE memo (id int PRIMARY KEY, tags text[]);
+           INSERT INTO memo SELECT i, '{news}' FROM generate_series(1, 2000) i;
+           CREATE INDEX ON memo USING gin (tags);
+           CREATE INDEX news ON memo (id) WHERE tags @> '{news}';
+           SELECT hotcache.watch('memo')"""
+    )
+    b.run(
+        """SET gin_fuzzy_search_limit = 10; SET enable_seqscan = off;
+           SET enable_indexscan = off; SET cpu_operator_cost = 0; SET cpu_index_tuple_cost = 0"""
+    )
+    for read in [
+        "SELECT hotcache.total('news')",
+        """SELECT hotcache.query_page_json(
+               'memo', $$SELECT id FROM memo WHERE tags && '{news}'$$) -> 'total'""",
+    ]:
+        b.run(read)
+        assert a.cached(read) == "2000"

@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/gin.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -17,6 +18,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "table/select.h"
@@ -223,10 +225,17 @@ hc_select_run(HcSelect *select, const Datum *values, const bool *nulls, HcRowCal
 		options.params->params[i] = (ParamExternData){
 			values[i], nulls && nulls[i], PARAM_FLAG_CONST, list_nth_oid(select->param_types, i)};
 
+	int settings = NewGUCNestLevel();
+
+	/* It makes a scan drop rows at random, and others may be served the result. */
+	if (unlikely(GinFuzzySearchLimit > 0))
+		set_config_option("gin_fuzzy_search_limit", "0", PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
 	SPI_connect();
 	if (SPI_execute_plan_extended(plan_of(select), &options) < 0)
 		elog(ERROR, "could not run: %s", select->sql.data);
 	SPI_finish();
+	AtEOXact_GUC(true, settings);
 }
 
 /* Adds these columns to a target list that is not empty. */
