@@ -214,3 +214,20 @@ def test_fuzzy_search_of_one_reader_shortens_no_list_for_others(a, b):
     ]:
         b.run(read)
         assert a.cached(read) == "2000"
+
+
+def test_policy_that_takes_hold_during_a_load_shortens_no_list_for_others(a, b, role, user):
+    a.run(
+        f"""CREATE TABLE memo (id int PRIMARY KEY) PARTITION BY LIST (id);
+            CREATE TABLE memos PARTITION OF memo DEFAULT; INSERT INTO memo VALUES (1), (2);
+            ALTER TABLE memo ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON memo USING (id = 1);
+            SELECT hotcache.watch('memo');
+            GRANT SELECT ON memo TO {role}; ALTER ROLE {role} BYPASSRLS"""
+    )
+    b.run("BEGIN; LOCK memos")
+    total = user.start("SELECT hotcache.total('memo_pkey')")
+    a.wait_until_blocked(user)
+    a.run(f"ALTER ROLE {role} NOBYPASSRLS")
+    b.run("ROLLBACK")
+    assert total.result() == "1"
+    assert a.cached("SELECT hotcache.total('memo_pkey')") == "2"

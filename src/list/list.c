@@ -255,7 +255,10 @@ load_claimed(const Request *request, const HcSlice *slice, HcListView *view)
 	else
 	{
 		load_missing(request, slice, hc_list_head_for(slice, SMALLEST_HEAD), view);
-		write_back(request, view, false);
+
+		/* A changed role may have brought a policy into the query. */
+		if (request->read->table->valid)
+			write_back(request, view, false);
 	}
 	return true;
 }
