@@ -85,7 +85,8 @@ fence(List *targets)
 	hc_feed_prepare(targets);
 
 	/* From here on nothing fails, so exactly the targets in "fenced" have fences. */
-	fenced = list_concat(fenced, targets);
+	/* A late write flushes its table, which must come before entries of the same tick are made. */
+	fenced = list_concat_copy(targets, fenced);
 	fenced_xid = GetTopFullTransactionId();
 	LWLockAcquire(hc_lock, LW_EXCLUSIVE);
 	foreach(cell, targets)
