@@ -142,6 +142,18 @@ def test_maintenance_under_traffic(cluster, db, a, b):
     assert_follows_writes(a, b)
 
 
+def test_cold_page_does_not_deadlock_with_reindex(a, b):
+    """REINDEX TABLE locks one index after the other, and a page uses two."""
+    read = "SELECT id FROM hotcache.page(NULL::post, 'by_topic', 'x', per_page => 2)"
+    b.run(f"SET enable_seqscan = off; SET plan_cache_mode = force_generic_plan; {read}")
+    a.run("SELECT hotcache.flush('post')")
+    a.run("BEGIN; ALTER INDEX post_pkey SET TABLESPACE pg_default")  # only takes the lock
+    waiting = b.start(read)
+    a.wait_until_blocked(b)
+    a.run("REINDEX INDEX by_topic; COMMIT")
+    assert waiting.result() == "7;21"
+
+
 @pytest.mark.parametrize(
     "command",
     [

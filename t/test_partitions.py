@@ -218,7 +218,10 @@ def test_mget_that_queues_for_one_partition_sees_one_state_of_all(new_cluster):
 
 def test_partitions_come_and_go_under_traffic(cluster, db, a, b):
     a.run(OUTSIDER.format("") + FILL_TOP)
-    with a.counting() as counts, traffic(cluster, db, [write_to("mid"), write_to("top"), MOVE]):
+
+    # The server locks a partition's parent after the partition, which could deadlock with DETACH.
+    direct = [f"LOCK ONLY post IN ACCESS SHARE MODE; {write_to(name)}" for name in ("mid", "top")]
+    with a.counting() as counts, traffic(cluster, db, [*direct, MOVE]):
         for _ in range(15):
             for change in ATTACH, "ALTER TABLE post DETACH PARTITION top":
                 a.run(f"LOCK post; {change}")

@@ -8,11 +8,10 @@ VERIFY = "SELECT * FROM hotcache.verify() ORDER BY kind, key"
 
 
 def write_unseen(session, write):
-    """With the rule about DDL taken out, a disabled trigger hides a write from the cache."""
-    session.run("SET hotcache.fault = ddl_flush")
-    session.run(
-        f"ALTER TABLE post DISABLE TRIGGER ALL; {write}; ALTER TABLE post ENABLE TRIGGER ALL"
-    )
+    """With the rule about PREPARE taken out, a two-phase commit goes past the cache."""
+    session.run("SET hotcache.fault = prepared")
+    session.run(f"BEGIN; {write}; PREPARE TRANSACTION 'unseen'")
+    session.run("COMMIT PREPARED 'unseen'")
     session.run("RESET hotcache.fault")
 
 

@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
@@ -104,11 +107,12 @@ run(Load *load, const HcArgument *filter, HcSelect **kept, SelectBuilder build, 
 {
 	Datum values[INDEX_MAX_KEYS + 2];
 	bool nulls[INDEX_MAX_KEYS + 2] = {0};
+	MemoryContext lasting = load->list->table->context;
 	bool keep = kept != NULL && !filter->foreign;
 
 	if (keep && *kept == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(load->list->table->context);
+		MemoryContext caller = MemoryContextSwitchTo(lasting);
 
 		*kept = build(load, filter);
 		MemoryContextSwitchTo(caller);
@@ -138,6 +142,28 @@ receive_item(TupleTableSlot *slot, void *arg)
 	hc_list_view_append_slot(load->view, &load->list->item, slot, &load->buffer);
 }
 
+/*
+ * The rows will be read through the primary key.  Taking all the locks now, in
+ * the order that the planner and REINDEX TABLE use, avoids a deadlock with that.
+ */
+static void
+lock_indexes(const HcTable *table)
+{
+	ListCell *member;
+	ListCell *index;
+
+	foreach(member, table->members)
+	{
+		Relation relation = try_table_open(lfirst_oid(member), AccessShareLock);
+
+		if (relation == NULL)
+			continue;
+		foreach(index, RelationGetIndexList(relation))
+			LockRelationOid(lfirst_oid(index), AccessShareLock);
+		table_close(relation, NoLock);
+	}
+}
+
 /* Replaces the view's items, and sets its total if they tell it. */
 void
 hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int limit,
@@ -148,6 +174,7 @@ hc_list_load_items(HcList *list, const HcArgument *filter, int64 offset, int lim
 	initStringInfo(&load.buffer);
 	view->first = offset;
 	view->count = 0;
+	lock_indexes(list->table);
 	run(&load, filter, &list->select_items, select_items, offset, limit, receive_item);
 	view->complete = view->count < limit;
 	if (view->complete && (view->count > 0 || offset == 0))
