@@ -74,7 +74,8 @@ def test_initial_copy_and_later_changes(subscription, a, b):
 
 
 def test_streamed_transactions(subscription, a):
-    subscription.begin()
+    has_parallel_apply = a.connection.info.server_version >= 160000
+    subscription.begin(f"streaming = {'parallel' if has_parallel_apply else 'on'}")
     subscription.sync()
     many = "INSERT INTO t SELECT i, 1, 0 FROM generate_series(1001, 4000) i"
     assert subscription.write(f"BEGIN; UPDATE t SET v = 1; {many}") == ("0", "50")
