@@ -96,7 +96,7 @@ add_doubt(double weight, double size)
 	double enough = 48 * size + share_of_store(1.0 / 256);
 
 	policy->doubt = Max(0, policy->doubt + weight * size);
-	if (policy->doubt > (policy->by_recency ? enough / 2 : enough))
+	if (policy->doubt > (policy->by_recency ? enough / 4 : enough))
 		change_policy();
 }
 
@@ -117,7 +117,7 @@ weigh_return(Victim victim, Size size)
 		rest += policy->evicted[i];
 
 	/* How much higher the rate must be.  Where both policies do well, rates are close. */
-	double margin = policy->by_recency ? 2.2 : 1.2;
+	double margin = policy->by_recency ? 2.6 : 1.2;
 	double weight = (victim == parted ? rest : -margin * group) / Max(group, rest);
 
 	add_doubt(weight, (double) size);
