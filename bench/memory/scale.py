@@ -108,10 +108,10 @@ class Store:
             show(f"TRUNCATE of {which}", f"{self.seconds(f'TRUNCATE {table}') * 1e3:.0f} ms")
 
     def measure(self) -> None:
+        self.measure_connections()  # first, as their exits would disturb a short timing
         self.measure_hits()
         self.measure_refresh()
         self.measure_fills()
-        self.measure_connections()
         self.measure_flushes()
 
 

@@ -183,7 +183,7 @@ hc_policy_renew(const HcEntry *entry)
 static void
 watch_for_scan(bool was_read, double size)
 {
-	double limit = share_of_store(0.4);
+	double limit = share_of_store(1.0 / 3);
 
 	policy->unread_run = Max(0, Min(policy->unread_run, limit) + (was_read ? -64 * size : size));
 	if (policy->by_recency && policy->unread_run > limit)
