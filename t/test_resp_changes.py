@@ -221,6 +221,21 @@ def test_redirect(server, sql):
     assert client.is_closed()
 
 
+def test_waiting_clients_may_redirect_to_each_other(server):
+    clients = [Client(server, protocol=3) for _ in range(2)]
+    ids = [client("CLIENT", "ID") for client in clients]
+    for client in clients:
+        client("SUBSCRIBE", INVALIDATE)
+    for client, other in zip(clients, reversed(ids)):
+        assert client("CLIENT", "TRACKING", "ON", "REDIRECT", other) == "OK"
+    with server.connect() as locker:
+        locker.run("BEGIN; LOCK unwatched")
+        for client, other in (clients, reversed(clients)):
+            client.send("EXISTS", "unwatched:1")
+            assert other.read() == ["invalidate", ["unwatched:1"]]
+        assert Client(server)("PING") == "PONG"
+
+
 def test_oldest_keys_make_room(server):
     client = Tracker(server)
     keys = [f"wide:{i:01000}" for i in range(64_000)]

@@ -303,6 +303,7 @@ send_pending(Pending *pending, HcClient *recipient)
 	pending->flush_sent = pending->flush;
 	pending->sent_count = pending->count;
 	pending->keys.cursor = pending->keys.len;
+	hc_client_wake(recipient);
 }
 
 /* Closing is the one signal that every client takes as the end of its cache. */
@@ -331,8 +332,6 @@ hc_tracking_deliver(HcClient *client)
 		pending->flush = pending->flush_sent = false;
 		clear_keys(pending);
 	}
-	if (recipient != client)
-		hc_client_wake(recipient);
 }
 
 void
