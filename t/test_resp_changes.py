@@ -236,6 +236,15 @@ def test_waiting_clients_may_redirect_to_each_other(server):
         assert Client(server)("PING") == "PONG"
 
 
+def test_few_spellings_of_a_row_are_tracked(server, sql):
+    client = Tracker(server)
+    keys = [f"blogs:{'0' * zeros}1" for zeros in range(20)]
+    assert client("EXISTS", *keys) == 20
+    assert client.news() == set(keys[8:])
+    touch(sql, 1)
+    assert client.news() == set(keys[:8])
+
+
 def test_oldest_keys_make_room(server):
     client = Tracker(server)
     keys = [f"wide:{i:01000}" for i in range(64_000)]

@@ -11,6 +11,9 @@
 
 #include "resp/tracked.h"
 
+/* Of one row by one client.  They are searched one by one, while every client waits. */
+#define MAX_SPELLINGS 8
+
 typedef struct Row
 {
 	HcRowId id;
@@ -51,18 +54,24 @@ enter_row(HcRowId id)
 	return row;
 }
 
-void
+/* False if the client has too many names for the row. */
+bool
 hc_tracked_add(HcTrackedKeys *owner, HcRowId id, HcArg name)
 {
 	Row *row = enter_row(id);
+	int spellings = 0;
 	dlist_iter iter;
 	Key *key;
 
 	dlist_foreach(iter, &row->keys)
 	{
 		key = dlist_container(Key, of_row, iter.cur);
-		if (key->owner == owner && hc_args_equal(name, (HcArg){key->name, key->len}))
-			return;
+		if (key->owner != owner)
+			continue;
+		if (hc_args_equal(name, (HcArg){key->name, key->len}))
+			return true;
+		if (++spellings == MAX_SPELLINGS)
+			return false;
 	}
 	key = MemoryContextAlloc(TopMemoryContext, sizeof(Key) + name.len);
 	*key = (Key){.row = row, .owner = owner, .len = name.len};
@@ -70,6 +79,7 @@ hc_tracked_add(HcTrackedKeys *owner, HcRowId id, HcArg name)
 	dlist_push_tail(&row->keys, &key->of_row);
 	dlist_push_tail(&owner->keys, &key->of_owner);
 	owner->bytes += cost_of(key);
+	return true;
 }
 
 static void

@@ -25,7 +25,7 @@ typedef struct HcTrackedKeys
 /* Hears of a key that is no longer tracked.  It may not change what is. */
 typedef void (*HcUntracked)(HcClient *client, HcArg name);
 
-extern void hc_tracked_add(HcTrackedKeys *owner, HcRowId row, HcArg name);
+extern bool hc_tracked_add(HcTrackedKeys *owner, HcRowId row, HcArg name);
 extern void hc_tracked_remove_row(HcRowId row, HcUntracked untracked);
 extern void hc_tracked_trim(HcTrackedKeys *owner, Size bytes, HcUntracked untracked);
 

@@ -134,10 +134,9 @@ track_key(HcClient *client, HcArg name)
 	if (!hc_read_key(&named.rows->key, key, &argument) ||
 		!note_table(client->tracker, table, named.rows->relid))
 		return false;
-	hc_tracked_add(&client->tracker->tracked,
-				   (HcRowId){named.rows->relid, hc_key_hash(&named.rows->key, argument.values)},
-				   name);
-	return true;
+	return hc_tracked_add(
+		&client->tracker->tracked,
+		(HcRowId){named.rows->relid, hc_key_hash(&named.rows->key, argument.values)}, name);
 }
 
 /* Call before reading the keys for a client that has a tracker. */
