@@ -167,6 +167,14 @@ def test_client_limit_and_timeouts(new_cluster):
     assert Client(server)("PING") == "PONG"
 
 
+def test_failed_logins_give_no_more_time(server):
+    stranger = Client(server, None)
+    stranger.socket.sendall(encode("AUTH", "app", "wrong") * 14)
+    with pytest.raises(ConnectionResetError):
+        for _ in range(14):
+            assert stranger.read().startswith("WRONGPASS")
+
+
 def test_fuzzer():
     command = [ROOT / "scripts/fuzz", "-seed=1", "-runs=100000"]
     result = subprocess.run(command, capture_output=True, text=True)

@@ -206,6 +206,8 @@ sweep(void)
 			continue;
 		if (client->held_until != 0)
 		{
+			/* With more logins in its input, this is the only moment when it has no job. */
+			client->closing |= has_timed_out(client);
 			client->held_until = 0;
 			hc_client_wake(client);
 		}
