@@ -63,6 +63,22 @@ def test_slow_read_holds_up_nobody(start):
     assert client("EXISTS", "blogs:2") == 1
 
 
+def test_reload_while_the_listener_waits_for_the_catalog(new_cluster):
+    # The alarm of the deadlock check would wake it too.
+    server = prepare(new_cluster(port_settings() | {"deadlock_timeout": "1h"}))
+    client, sql = Client(server), server.connect()
+    (listener,) = workers(server, "listener")
+    sql.run("ALTER ROLE app CONNECTION LIMIT 5")
+    sql.run("BEGIN; LOCK pg_authid")
+    client.send("PING")
+    sql.wait_until("SELECT pg_blocking_pids(%s) <> '{}'", listener)
+    server.configure({"hotcache.resp_roles": "other"})
+    os.kill(listener, signal.SIGHUP)
+    sql.run("COMMIT")
+    assert client.read() == "PONG"
+    wait_until(lambda: client("PING").startswith("NOPERM"), "the reload")
+
+
 def test_read_timeout(start):
     server = start(read_timeout="300ms")
     client = Client(server)

@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
+#include "storage/latch.h"
 #include "storage/lock.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
@@ -131,6 +132,15 @@ hc_session_ensure(void)
 		hc_session_begin(InvalidOid);
 }
 
+/* A wait for a lock or a buffer resets the latch, whatever it had been set for. */
+static void
+leave_transaction(void)
+{
+	LockReleaseSession(USER_LOCKMETHOD);
+	MemoryContextSwitchTo(scratch);
+	SetLatch(MyLatch);
+}
+
 /* End the transaction, if there is one. */
 void
 hc_session_end(void)
@@ -145,8 +155,7 @@ hc_session_end(void)
 		AbortCurrentTransaction();
 	else
 		CommitTransactionCommand();
-	LockReleaseSession(USER_LOCKMETHOD);
-	MemoryContextSwitchTo(scratch);
+	leave_transaction();
 }
 
 /* Clean up after an error that was caught, inside a transaction or not. */
@@ -157,8 +166,7 @@ hc_session_recover(void)
 	MemoryContextSwitchTo(scratch);
 	FlushErrorState();
 	AbortOutOfAnyTransaction();
-	LockReleaseSession(USER_LOCKMETHOD);
-	MemoryContextSwitchTo(scratch);
+	leave_transaction();
 	RESUME_INTERRUPTS();
 }
 
