@@ -182,6 +182,20 @@ def test_get_follows_each_commit(server, client, sql):
         assert client("GET", "blogs:2000") is None
 
 
+def test_only_readers_render_a_users_types(server, client, sql):
+    sql.run(
+        """CREATE TYPE mood AS ENUM ('sad', 'glad');
+        CREATE TABLE moods (id int PRIMARY KEY, m mood);
+        INSERT INTO moods VALUES (1, 'sad'); SELECT hotcache.watch('moods')"""
+    )
+    assert cached(server, client, "GET", "moods:1") == '{"id":1,"m":"sad"}'
+    sql.run("UPDATE moods SET m = 'glad'")
+    with without_readers(server):
+        client.send("GET", "moods:1")
+        assert client.is_waiting()
+    assert client.read() == cached(server, client, "GET", "moods:1") == '{"id":1,"m":"glad"}'
+
+
 def test_get_follows_ddl(server, client, sql):
     sql.run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     sql.run("SELECT hotcache.watch('t')")

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "access/xlog.h"
 #include "mb/pg_wchar.h"
 
@@ -174,6 +175,19 @@ copy_rows(HcRow *rows, int count)
 	return i;
 }
 
+/*
+ * The owner of a type can give it a cast to json at any moment, even while a
+ * row is being rendered.  That function must not run here, as a superuser.
+ */
+static bool
+has_only_built_in_types(const HcTable *table)
+{
+	for (int i = 0; i < table->desc->natts; i++)
+		if (TupleDescAttr(table->desc, i)->atttypid >= FirstNormalObjectId)
+			return false;
+	return true;
+}
+
 /* A commit left a tuple in place of the JSON. */
 static bool
 render(Chunk *chunk, int position, HcRow *row)
@@ -197,7 +211,8 @@ serve_chunk(Lookup *lookup, Chunk *chunk)
 	while (done < chunk->count && !is_full(lookup) && emit(lookup, &rows[done]))
 		done++;
 
-	bool must_render = done < chunk->count && rows[done].state == HC_ROW_TUPLE && !is_full(lookup);
+	bool must_render = done < chunk->count && rows[done].state == HC_ROW_TUPLE &&
+					   !is_full(lookup) && has_only_built_in_types(chunk->read.table);
 
 	if (must_render)
 		chunk->count = done + copy_rows(rows + done, chunk->count - done);
