@@ -227,6 +227,25 @@ def test_overflow_is_a_flush_and_holds_up_no_commit(new_cluster, service):
     session.wait_until("SELECT feed_lag = '0' FROM hotcache.stats")
 
 
+@pytest.mark.parametrize("column, value", [("c", "ROW(4e8)"), ("c[]", "ARRAY[ROW(4e8)::c]")])
+def test_a_key_whose_row_type_changes_before_it_is_read(new_cluster, service, column, value):
+    session = start(new_cluster, service, {"hotcache.feed_timeout": "100s"}).connect()
+    session.run(
+        f"""CREATE TYPE c AS (a int); CREATE TABLE k (id {column} PRIMARY KEY);
+        SELECT hotcache.watch('k')"""
+    )
+    assert service.news() == ["public.k"]
+    session.wait_until("SELECT feed_lag = '0' FROM hotcache.stats")
+    service.open.clear()
+    session.run(f"INSERT INTO k VALUES ({value})")
+    assert service.news() == ["public.k"]
+    session.run("DELETE FROM k")
+    session.run("ALTER TABLE k DROP id; ALTER TYPE c ALTER ATTRIBUTE a TYPE text")
+    service.open.set()
+    assert service.next() == {"seq": 5, "keys": [], "flush": ["*"]}
+    assert session.value("SELECT feed_errors FROM hotcache.stats") == 0
+
+
 def test_restarts_and_a_prepared_transaction_that_outlives_them(new_cluster, service):
     cluster = start(new_cluster, service)
     cluster.psql("SELECT pg_terminate_backend(feed_pid) FROM hotcache.stats")

@@ -14,6 +14,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -131,6 +132,24 @@ append_keys(const HcStagedTable *staged, const HcLayout *layout)
 	return count;
 }
 
+/*
+ * Could the key hold a value of a composite type?  That may have other fields
+ * by the time a follower prints it, which would then misread the bytes.
+ */
+static bool
+may_hold_rows(const HcLayout *layout)
+{
+	for (int i = 0; i < layout->count; i++)
+	{
+		Oid type = layout->columns[i].type;
+
+		if (type >= FirstNormalObjectId && (type = getBaseType(type)) >= FirstNormalObjectId &&
+			!type_is_enum(type) && (get_typtype(type) != TYPTYPE_BASE || type_is_array(type)))
+			return true;
+	}
+	return false;
+}
+
 /* A partition's key has its ancestors' columns in their order, so it serves for them too. */
 static bool
 append_rows(Oid relid, const HcStagedTable *staged)
@@ -139,7 +158,7 @@ append_rows(Oid relid, const HcStagedTable *staged)
 	HcSection section = {relid, layout->count};
 	int start = item.len;
 
-	if (staged->count > MAX_ROWS || layout->count == 0)
+	if (staged->count > MAX_ROWS || layout->count == 0 || may_hold_rows(layout))
 		return false;
 	hc_append_value(&item, section);
 	for (int i = 0; i < layout->count; i++)
