@@ -79,6 +79,17 @@ def test_reload_while_the_listener_waits_for_the_catalog(new_cluster):
     wait_until(lambda: client("PING").startswith("NOPERM"), "the reload")
 
 
+def test_wait_events(start):
+    sql = start().connect()
+    named = sql.connection.info.server_version >= 170000
+    for job in ("listener", "reader"):
+        sql.wait_until(
+            "SELECT bool_or(wait_event = %s) FROM pg_stat_activity WHERE backend_type = %s",
+            f"HotcacheResp{job.title()}" if named else "Extension",
+            f"hotcache resp {job}",
+        )
+
+
 def test_read_timeout(start):
     server = start(read_timeout="300ms")
     client = Client(server)

@@ -45,6 +45,7 @@ static TimestampTz next_sweep;
  */
 static WaitEventSet *wait_set;
 static int free_slots;
+static uint32 idle_event;
 
 PGDLLEXPORT void hc_resp_listener_main(Datum number);
 
@@ -253,7 +254,7 @@ run_once(void)
 		ResetLatch(MyLatch);
 
 	int count = WaitEventSetWait(wait_set, latched ? 0 : SWEEP_INTERVAL_MS, events,
-								 lengthof(events), PG_WAIT_EXTENSION);
+								 lengthof(events), idle_event);
 
 	hc_resp_now = GetCurrentTimestamp();
 	for (int i = 0; i < count; i++)
@@ -293,6 +294,7 @@ hc_resp_listener_main(Datum number)
 	MemoryContextSwitchTo(scratch);
 
 	hc_resp_now = GetCurrentTimestamp();
+	idle_event = hc_wait_event("HotcacheRespListener");
 	hc_pool_start();
 	rebuild_wait_set();
 	ereport(LOG, (errmsg("hotcache is serving the Redis protocol on port %d", hc_resp_port)));

@@ -14,6 +14,7 @@
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "resp/access.h"
 #include "resp/answer.h"
 #include "resp/job.h"
@@ -70,7 +71,7 @@ receive_job(void)
 		long stats_due = pgstat_report_stat(false);
 		int events = WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (stats_due > 0 ? WL_TIMEOUT : 0);
 
-		if (WaitLatch(MyLatch, events, stats_due, PG_WAIT_EXTENSION) & WL_TIMEOUT)
+		if (WaitLatch(MyLatch, events, stats_due, hc_wait_event("HotcacheRespReader")) & WL_TIMEOUT)
 			(void) pgstat_report_stat(true);
 	}
 }
