@@ -1,6 +1,7 @@
 """What the Redis port answers, compared with SQL."""
 
 import contextlib
+import itertools
 import json
 import random
 import threading
@@ -145,7 +146,10 @@ def test_hits_start_no_transaction(new_cluster):
     # Reading a numeric key does take one, which shows when the listener has reported its count.
     client.pipeline([("EXISTS", "prices:1.5")] * 500)
     query = "SELECT xact_commit FROM pg_stat_database WHERE datname = 'postgres'"
-    wait_until(lambda: sql.value(query) >= 500)
+
+    # A process reports only after it has also read a table, as it does for a name that is new.
+    unknown = (f"unknown{i}:1" for i in itertools.count())
+    wait_until(lambda: client("GET", next(unknown)) and sql.value(query) >= 500)
     assert sql.value(query) < 1000
 
 
