@@ -221,6 +221,9 @@ def test_no_difference_during_ddl(pair):
         "ALTER TABLE t ALTER v TYPE bigint USING v + 1;",
     ]
     writes = [PICK + change for change in changes] + WRITES
+
+    # Otherwise replay of pruning can wait 30 s for a reader that waits for a replayed lock.
+    pair.old_snapshot()
     with pair.reader.counting() as counts:
         writer = load(pair.primary, writes, "--time=3", "--rate=100", "--client=1")
         finish(load(pair.standby, READS[:2], "--time=3"), writer)
