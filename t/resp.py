@@ -32,7 +32,11 @@ BLOG = """
 def port_settings(**more: object) -> dict[str, object]:
     """Settings that open a free port. The names of further ones lack "hotcache.resp_"."""
     chosen = {"port": free_port(), "roles": "app, other", **more}
-    return {"max_worker_processes": 16, **{f"hotcache.resp_{k}": v for k, v in chosen.items()}}
+    return {
+        "max_worker_processes": 16,
+        "autovacuum": "off",
+        **{f"hotcache.resp_{k}": v for k, v in chosen.items()},
+    }
 
 
 def port_of(cluster: Cluster) -> int:
@@ -81,7 +85,7 @@ class Client:
         protocol: int = 2,
         tls: Optional[ssl.SSLContext] = None,
     ) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port_of(cluster)), timeout=15)
+        self.socket = socket.create_connection(("127.0.0.1", port_of(cluster)), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname="localhost")

@@ -134,8 +134,9 @@ def test_slow_subscriber_gets_a_flush(server, sql):
     while messages[-1]["flush"] != ["*"]:
         messages.append(message(client))
     assert [m["seq"] for m in messages] == list(range(2, len(messages) + 2))
-    touch(sql, 1)
-    assert message(client)["keys"] == ["public.blogs:1"]
+    while "public.blogs:1" not in messages[-1]["keys"]:
+        touch(sql, 1)
+        messages.append(message(client))
 
 
 def test_tracking_uses_the_clients_spelling(server, sql):

@@ -158,7 +158,7 @@ def test_connections_come_and_go(server, client):
 
 
 def test_client_limit_and_timeouts(new_cluster):
-    server = prepare(new_cluster(port_settings(max_clients=3, idle_timeout="1s")), "")
+    server = prepare(new_cluster(port_settings(max_clients=3, idle_timeout="8s")), "")
     stranger, idle, busy = Client(server, None), Client(server), Client(server)
     assert Client(server, None).read() == Error("ERR max number of clients reached")
     while stranger.is_waiting():

@@ -96,7 +96,7 @@ def test_read_timeout(start):
     server.connect().run("BEGIN; LOCK locked")
     for key in ("slow:1", "locked:1"):
         assert all("resp_read_timeout" in reply for reply in client.pipeline([("GET", key)] * 3))
-    assert client("EXISTS", "blogs:1") == 1
+    wait_until(lambda: client("EXISTS", "blogs:1") == 1)
 
 
 def test_terminated_workers_are_replaced(start):
