@@ -117,7 +117,7 @@ class PortTableReader(Actor):
         try:
             self.query(f"BEGIN; LOCK {', '.join(names)} IN SHARE MODE")
             self.compare(*(f"SELECT ARRAY[{s}] FROM {arguments}" for s in (command, replies)))
-        except Finding:
+        except (Finding, redis.ResponseError):
             if self.trial.settled_since(names, began):
                 raise
             self.tally.undecided += 1

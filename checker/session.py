@@ -125,15 +125,22 @@ class Actor(threading.Thread):
 class Session(Actor):
     def __init__(self, name: str, trial: Trial, dsn: str, draw: Callable[[], Script]) -> None:
         super().__init__(name, trial)
-        self.connection = connect(dsn)
-        self.connection.add_notice_handler(self.on_warning)
+        self.dsn = dsn
+        self.connection = self.connect()
+        self.on_standby = self.connection.info.parameter_status("in_hot_standby") == "on"
         self.draw = draw
         self.script_began = 0.0
+
+    def connect(self) -> Connection:
+        connection = connect(self.dsn)
+        connection.add_notice_handler(self.on_warning)
+        return connection
 
     def on_warning(self, warning: psycopg.errors.Diagnostic) -> None:
         """Leaked resources and failed aborts are only ever warnings."""
         # warm() rightly warns of a table whose trigger is off just now.
-        if not (warning.message_primary or "").startswith("cannot warm table"):
+        expected = (warning.message_primary or "").startswith("cannot warm table")
+        if not expected and warning.sqlstate not in CONTENTION:
             self.report(f"{warning.severity}: {warning.message_primary}")
 
     def close(self) -> None:
@@ -157,6 +164,11 @@ class Session(Actor):
             with self.trial.unsettling(step.unsettles):
                 cursor = self.connection.execute(step.sql.encode())
         except psycopg.Error as error:
+            # Replay ends a session that it deadlocks with inside a subtransaction. A crash
+            # would end the trial's own connection as well, and be noticed there.
+            if self.on_standby and self.connection.broken:
+                self.connection = self.connect()
+                return False
             if error.sqlstate not in CONTENTION | REFUSED_WRITE and str(error) != SERVER_RACE:
                 raise Finding(f"unexpected error {error.sqlstate}: {error}") from error
             self.roll_back()
