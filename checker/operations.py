@@ -174,12 +174,8 @@ class Operations:
     def toggle_row_security(self, table: Table) -> Script:
         there, back = ("DISABLE", "ENABLE") if table.row_security else ("ENABLE", "DISABLE")
         alter = f"ALTER TABLE {table.name} {{}} ROW LEVEL SECURITY"
-        exempt = f"ALTER ROLE {definitions.READER} {{}}BYPASSRLS"
-        choices = [
-            for_a_while(alter.format(there), alter.format(back)),
-            for_a_while(exempt.format(""), exempt.format("NO"), *self.names),
-        ]
-        return self.rng.choice(choices)
+        # Not BYPASSRLS: in some releases a change to it leaves prepared SELECTs as they were.
+        return for_a_while(alter.format(there), alter.format(back))
 
     def redefine_functions(self, table: Table) -> Script:
         value = self.rng.randrange(1000)

@@ -70,7 +70,10 @@ def tear_down(admin: Connection) -> None:
 def wait_for_replay(primary: Connection, standby: Connection) -> None:
     """Returns once the standby has replayed all that the primary has committed."""
     # A commit that waits for its flush pushes out the asynchronous ones before it.
-    primary.execute("SELECT pg_logical_emit_message(true, 'hotcache_checker', '')")
+    primary.execute(
+        "SET LOCAL synchronous_commit = local;"
+        " SELECT pg_logical_emit_message(true, 'hotcache_checker', '')"
+    )
     position = primary.execute("SELECT pg_current_wal_flush_lsn()").fetchall()[0]
     while standby.execute("SELECT pg_last_wal_replay_lsn() < %s", position).fetchall()[0][0]:
         sleep(0.002)
