@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from . import definitions, writes
 from .schema import Table
-from .steps import Refusal, Script, Step
+from .steps import ROLES, Refusal, Script, Step
 from .traffic import BRIEF, READ_COMMITTED, Traffic, begin
 
 # How long a passing state lasts, such as a disabled trigger: enough for some writes and reads.
@@ -166,7 +166,7 @@ class Operations:
                 f"REVOKE {privilege} FROM {reader}", f"GRANT {privilege} TO {reader}", table.name
             ),
             for_a_while(
-                f"GRANT {reader} TO {narrow}", f"REVOKE {reader} FROM {narrow}", *self.names
+                f"GRANT {reader} TO {narrow}", f"REVOKE {reader} FROM {narrow}", ROLES, *self.names
             ),
         ]
         return self.rng.choice(choices)
@@ -174,8 +174,12 @@ class Operations:
     def toggle_row_security(self, table: Table) -> Script:
         there, back = ("DISABLE", "ENABLE") if table.row_security else ("ENABLE", "DISABLE")
         alter = f"ALTER TABLE {table.name} {{}} ROW LEVEL SECURITY"
-        # Not BYPASSRLS: in some releases a change to it leaves prepared SELECTs as they were.
-        return for_a_while(alter.format(there), alter.format(back))
+        exempt = f"ALTER ROLE {definitions.READER} {{}}BYPASSRLS"
+        choices = [
+            for_a_while(alter.format(there), alter.format(back)),
+            for_a_while(exempt.format(""), exempt.format("NO"), ROLES, *self.names),
+        ]
+        return self.rng.choice(choices)
 
     def redefine_functions(self, table: Table) -> Script:
         value = self.rng.randrange(1000)

@@ -11,7 +11,7 @@ from typing import Any
 import psycopg
 
 from . import definitions
-from .steps import Refusal, Script, Step
+from .steps import ROLES, Refusal, Script, Step
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
@@ -147,9 +147,14 @@ class Session(Actor):
         self.connection.close()
 
     def act(self) -> None:
-        self.script_began = monotonic()
+        previous_began, self.script_began = self.script_began, monotonic()
         self.tally.scripts += 1
-        for step in self.draw():
+        script = self.draw()
+        # Servers such as 16.14 and 17.10 keep a plan's policies when a role's rights change,
+        # which makes the SELECT wrong.
+        if self.trial.settled_at.get(ROLES, 0) > previous_began:
+            script = [Step("DISCARD PLANS", if_refused=Refusal.REPEAT), *script]
+        for step in script:
             while not self.attempt(step) and step.if_refused != Refusal.GO_ON:
                 if step.if_refused == Refusal.ABANDON_SCRIPT or self.trial.stop.is_set():
                     self.tally.abandoned += 1

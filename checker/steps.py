@@ -32,4 +32,7 @@ class Step:
     pause: float = 0.0
 
 
+# In Step.unsettles, beside the tables: the statement changes the rights of a role.
+ROLES = "the roles"
+
 Script = list[Step]
