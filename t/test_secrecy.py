@@ -231,3 +231,14 @@ def test_policy_that_takes_hold_during_a_load_shortens_no_list_for_others(a, b, 
     b.run("ROLLBACK")
     assert total.result() == "1"
     assert a.cached("SELECT hotcache.total('memo_pkey')") == "2"
+
+
+def test_output_setting_of_one_reader_changes_no_list_for_others(a, b):
+    a.run(
+        """CREATE TABLE blob (id int PRIMARY KEY, data bytea); INSERT INTO blob VALUES (1, 'a');
+           CREATE INDEX by_text ON blob ((data::text)); SELECT hotcache.watch('blob')"""
+    )
+    read = r"SELECT hotcache.total('by_text', '\x61')"
+    b.run("SET bytea_output = escape; SET enable_indexscan = off; SET enable_bitmapscan = off")
+    assert b.cached(read) == "0"
+    assert a.cached(read) == "1"

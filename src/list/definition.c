@@ -17,6 +17,7 @@
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -81,11 +82,24 @@ is_interpreted(Oid function, void *unused)
 		   language != INTERNALlanguageId;
 }
 
+/* These casts count as IMMUTABLE, yet follow extra_float_digits or bytea_output. */
 static bool
-calls_interpreted(Node *node, void *unused)
+prints_by_settings(Node *node)
 {
-	return node != NULL && (check_functions_in_node(node, is_interpreted, NULL) ||
-							expression_tree_walker(node, calls_interpreted, NULL));
+	Oid type = IsA(node, CoerceViaIO) ?
+				   getBaseType(exprType((Node *) ((CoerceViaIO *) node)->arg)) :
+				   InvalidOid;
+
+	return type == FLOAT4OID || type == FLOAT8OID || type == BYTEAOID ||
+		   (OidIsValid(type) && TypeCategory(type) == TYPCATEGORY_GEOMETRIC);
+}
+
+static bool
+depends_on_caller(Node *node, void *unused)
+{
+	return node != NULL &&
+		   (prints_by_settings(node) || check_functions_in_node(node, is_interpreted, NULL) ||
+			expression_tree_walker(node, depends_on_caller, NULL));
 }
 
 static Node *
@@ -162,8 +176,9 @@ take_index_columns(HcList *list, HeapTuple index_row)
 	list->filter = (HcLayout){list->shape.filter_count, list->index_columns.columns};
 	list->filter_signature = hc_layout_signature(&list->filter);
 	list->predicate = stored_expression(index_row, Anum_pg_index_indpred);
-	list->editable = !could_fail((Node *) exprs, NULL) && !could_fail(list->predicate, NULL);
-	list->per_caller = calls_interpreted((Node *) list_make2(exprs, list->predicate), NULL);
+	list->per_caller = depends_on_caller((Node *) list_make2(exprs, list->predicate), NULL);
+	list->editable =
+		!list->per_caller && !could_fail((Node *) list_make2(exprs, list->predicate), NULL);
 
 	for (int i = 0; i < list->index_columns.count; i++)
 	{

@@ -35,7 +35,7 @@ typedef struct HcList
 
 	Bitmapset *columns; /* all of the table's that it depends on */
 	bool editable;		/* a writer can evaluate it with no risk of failing */
-	bool per_caller;	/* a reader's search path could change it; never editable */
+	bool per_caller;	/* a reader's search path or settings could change it; never editable */
 
 	/* Made on demand. */
 	struct HcSelect *select_items;
