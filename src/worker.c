@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -18,6 +17,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "background.h"
 #include "commit/prepared.h"
 #include "compat.h"
 #include "region.h"
@@ -43,15 +43,7 @@ attach(void *memory, bool fresh)
 void
 hc_worker_register(void)
 {
-	BackgroundWorker worker = {
-		.bgw_name = "hotcache worker",
-		.bgw_type = "hotcache worker",
-		.bgw_library_name = "hotcache",
-		.bgw_function_name = "hc_worker_main",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = 1,
-	};
+	BackgroundWorker worker = hc_background_worker("hotcache worker", "hc_worker_main", 1);
 
 	hc_region_add(sizeof(HcWorkerStatus), attach);
 	RegisterBackgroundWorker(&worker);

@@ -10,7 +10,6 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -21,6 +20,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "background.h"
 #include "compat.h"
 #include "feed/destination.h"
 #include "feed/feed.h"
@@ -60,16 +60,9 @@ attach(void *memory, bool fresh)
 void
 hc_feed_worker_register(void)
 {
-	BackgroundWorker worker = {
-		.bgw_name = "hotcache feed",
-		.bgw_type = "hotcache feed",
-		.bgw_library_name = "hotcache",
-		.bgw_function_name = "hc_feed_main",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = 1,
-	};
+	BackgroundWorker worker = hc_background_worker("hotcache feed", "hc_feed_main", 1);
 
+	worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
 	hc_queue_want();
 	hc_region_add(sizeof(Published), attach);
 	RegisterBackgroundWorker(&worker);

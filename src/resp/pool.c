@@ -11,13 +11,13 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "storage/proc.h"
 #include "storage/shm_mq.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "background.h"
 #include "resp/pool.h"
 #include "resp/resp.h"
 
@@ -149,7 +149,8 @@ attach_queues(Reader *reader, shm_mq *jobs, shm_mq *answers)
 static void
 launch_reader(Reader *reader)
 {
-	BackgroundWorker worker = hc_resp_worker("reader");
+	BackgroundWorker worker =
+		hc_background_worker("hotcache resp reader", "hc_resp_reader_main", BGW_NEVER_RESTART);
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
 	reader->segment = dsm_create(HC_JOB_QUEUE_BYTES + HC_ANSWER_QUEUE_BYTES, 0);

@@ -10,10 +10,10 @@
 #include <limits.h>
 
 #include "port/atomics.h"
-#include "postmaster/bgworker.h"
 #include "utils/guc.h"
 #include "utils/varlena.h"
 
+#include "background.h"
 #include "feed/queue.h"
 #include "region.h"
 #include "resp/resp.h"
@@ -114,23 +114,6 @@ attach_shared(void *memory, bool fresh)
 		pg_atomic_init_u32(&shared->clients[i], 0);
 }
 
-/* Describe the worker whose entry point is hc_resp_<job>_main. */
-BackgroundWorker
-hc_resp_worker(const char *job)
-{
-	BackgroundWorker worker = {
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "hotcache",
-	};
-
-	snprintf(worker.bgw_function_name, BGW_MAXLEN, "hc_resp_%s_main", job);
-	snprintf(worker.bgw_type, BGW_MAXLEN, "hotcache resp %s", job);
-	strlcpy(worker.bgw_name, worker.bgw_type, BGW_MAXLEN);
-	return worker;
-}
-
 /* Call while preloading. */
 void
 hc_resp_init(void)
@@ -145,9 +128,9 @@ hc_resp_init(void)
 	hc_tls_init();
 	for (int i = 0; i < hc_resp_workers; i++)
 	{
-		BackgroundWorker worker = hc_resp_worker("listener");
+		BackgroundWorker worker =
+			hc_background_worker("hotcache resp listener", "hc_resp_listener_main", 1);
 
-		worker.bgw_restart_time = 1;
 		worker.bgw_main_arg = Int32GetDatum(i);
 		RegisterBackgroundWorker(&worker);
 	}

@@ -20,7 +20,6 @@ extern bool hc_resp_require_tls;
 #define HC_RESP_MAX_READERS 64
 
 extern void hc_resp_init(void);
-extern struct BackgroundWorker hc_resp_worker(const char *job);
 
 extern bool hc_resp_port_is_claimed(void);
 extern void hc_resp_claim_port(void);

@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "background.h"
 #include "region.h"
 #include "warm/file.h"
 #include "warm/loader.h"
@@ -53,20 +54,13 @@ hc_loader_request(void)
 BackgroundWorkerHandle *
 hc_loader_launch(Oid database)
 {
-	BackgroundWorker worker = {
-		.bgw_name = "hotcache loader",
-		.bgw_type = "hotcache loader",
-		.bgw_library_name = "hotcache",
-		.bgw_function_name = "hc_loader_main",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_ConsistentState,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_main_arg = ObjectIdGetDatum(database),
-		.bgw_notify_pid = MyProcPid,
-	};
+	BackgroundWorker worker =
+		hc_background_worker("hotcache loader", "hc_loader_main", BGW_NEVER_RESTART);
 	BackgroundWorkerHandle *handle = NULL;
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
+	worker.bgw_main_arg = ObjectIdGetDatum(database);
+	worker.bgw_notify_pid = MyProcPid;
 	RegisterDynamicBackgroundWorker(&worker, &handle);
 	MemoryContextSwitchTo(caller);
 	return handle;
