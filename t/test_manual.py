@@ -21,13 +21,14 @@ def test_turning_on_and_removing(cluster):
         assert session.value("SELECT count(*) FROM pg_trigger") == 0
 
 
-@pytest.mark.parametrize("page", ["docs/reference.md", "docs/operating.md"])
+@pytest.mark.parametrize("page", ["guarantee", "operating", "reference", "servers"])
 def test_page_runs_on_the_blog(cluster, db, a, page):
     a.run(sql_blocks("docs/blog.md")[0])
-    printed = [cluster.psql(block, database=db) for block in sql_blocks(page)]
-    assert len(printed) > 1
+    blocks = sql_blocks(f"docs/{page}.md")
+    assert blocks
+    cluster.psql("".join(blocks), database=db)
     assert a.text("SELECT DISTINCT state FROM hotcache.tables") == "caching"
-    assert a.value("SELECT count(*) FROM hotcache.entries") > 0
+    assert a.cached("SELECT title FROM hotcache.get(NULL::blogs, 42)") == "Post 42"
 
 
 def test_redis_login(new_cluster):
