@@ -28,6 +28,6 @@ async function withIoredis(url) {
 }
 
 const [library, url] = process.argv.slice(2);
-({ redis: withNodeRedis, ioredis: withIoredis })[library](url).then((replies) =>
-  console.log(JSON.stringify(replies)),
-);
+({ redis: withNodeRedis, ioredis: withIoredis })
+  [library](url)
+  .then((replies) => console.log(JSON.stringify(replies)));
