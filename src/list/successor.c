@@ -13,6 +13,7 @@
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/pg_class.h"
+#include "mb/pg_wchar.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -30,6 +31,17 @@ is_committed(HeapTupleHeader row)
 			TransactionIdDidCommit(HeapTupleHeaderGetRawXmin(row)));
 }
 
+/* The name before any mark; NULL if the mark may have pushed some of it out. */
+static char *
+own_name(const char *name)
+{
+	const char *mark = strstr(name, RETIRED_MARK);
+
+	if (mark == NULL)
+		return pstrdup(name);
+	return strlen(name) < NAMEDATALEN - MAX_MULTIBYTE_CHAR_LEN ? pnstrdup(name, mark - name) : NULL;
+}
+
 /* The relation that now has the index's last name of its own; or the index itself. */
 Oid
 hc_index_successor(Oid index)
@@ -42,19 +54,20 @@ hc_index_successor(Oid index)
 
 	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(index));
 
-	/* The statement's snapshot may be later than its analysis, so dead rows count too. */
+	/* The statement's snapshot may be later than its analysis, so dead rows count too, while they
+	 * last. */
 	SysScanDesc scan = systable_beginscan(catalog, ClassOidIndexId, true, SnapshotAny, 1, &key);
 
 	while ((row = systable_getnext(scan)) != NULL)
 	{
 		Form_pg_class class = (Form_pg_class) GETSTRUCT(row);
 		TransactionId xmin = HeapTupleHeaderGetXmin(row->t_data);
+		char *name = own_name(NameStr(class->relname));
 
-		if (!is_committed(row->t_data) || TransactionIdPrecedes(xmin, latest) ||
-			strstr(NameStr(class->relname), RETIRED_MARK) != NULL)
+		if (!is_committed(row->t_data) || TransactionIdPrecedes(xmin, latest) || name == NULL)
 			continue;
 		latest = xmin;
-		successor = get_relname_relid(NameStr(class->relname), class->relnamespace);
+		successor = get_relname_relid(name, class->relnamespace);
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
