@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "sql/call.h"
+#include "sql/delivery.h"
 #include "table/tuple.h"
 
 typedef struct Output
@@ -206,6 +207,7 @@ Datum
 hc_text_end(StringInfo out)
 {
 	SET_VARSIZE(out->data, out->len);
+	hc_delivery_expect(out->len);
 	return PointerGetDatum(out->data);
 }
 

@@ -10,6 +10,7 @@
 #include "computed.h"
 #include "json.h"
 #include "sql/call.h"
+#include "sql/delivery.h"
 
 PG_FUNCTION_INFO_V1(hotcache_get);
 PG_FUNCTION_INFO_V1(hotcache_get_many);
@@ -54,6 +55,7 @@ take_text(const HcRow *rows, int count, void *arg)
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("more than one row has this key"), errhint("Use hotcache.get_many_json()."));
 	*(text **) arg = cstring_to_text_with_len(rows[0].value.data, rows[0].value.len);
+	hc_delivery_expect(rows[0].value.len);
 }
 
 Datum
