@@ -12,7 +12,7 @@ PGFILEDESC = "hotcache - transactional cache of rows and lists"
 
 PG_CPPFLAGS = -I$(top)src $(if $(FAULTS),-DHC_FAULTS)
 PG_CFLAGS = -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Wno-sign-compare \
-	-Wno-declaration-after-statement -fno-semantic-interposition
+	-Wno-declaration-after-statement -fno-semantic-interposition -fno-plt
 
 # For make installcheck. The tests in t/ need servers of their own: see scripts/test.
 REGRESS = $(sort $(basename $(notdir $(wildcard $(top)sql/*.sql))))
@@ -29,6 +29,11 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# Calls between our own files then take no detour through a table of addresses.
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,-Bsymbolic-functions
+endif
 
 # Only sources are looked for there: its objects may be for another server.
 srcdir := $(top)

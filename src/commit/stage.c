@@ -17,6 +17,7 @@
 #include "commit/slot.h"
 #include "commit/stage.h"
 #include "settings.h"
+#include "store/arena.h"
 #include "store/store.h"
 #include "table/table.h"
 
@@ -100,14 +101,17 @@ key_hash_of(const HcTable *table, TupleTableSlot *slot)
 	return hc_key_hash(&table->key, values);
 }
 
-/* Most transactions change one row and commit at once, and would wait for both of these. */
+/* Most transactions change one row and commit at once, and would wait for each of these. */
 static void
 prefetch_for_commit(Oid relid, uint32 key_hash)
 {
 	int slot = hc_slot_find(MyDatabaseId, relid);
 
-	__builtin_prefetch(hc_store_bucket(hc_store_hash(slot, key_hash)));
+	if (slot == HC_NO_SLOT)
+		return;
 	hc_stripe_prefetch(slot, key_hash);
+	hc_arena_prefetch();
+	__builtin_prefetch(hc_store_follow(hc_store_bucket(hc_store_hash(slot, key_hash))), 1);
 }
 
 /* For each firing of a trigger that calls hotcache.sync(). */

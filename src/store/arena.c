@@ -99,6 +99,16 @@ entry_at(const Ring *ring, uint64 position)
 	return (HcEntry *) (arena->memory + ring->offset + position % ring->size);
 }
 
+/* The place where a typical row is likely to go next. */
+void
+hc_arena_prefetch(void)
+{
+	const char *head = (char *) entry_at(&arena->probation, HC_LOAD(arena->probation.head));
+
+	for (int offset = 0; offset < 512; offset += 64)
+		__builtin_prefetch(head + offset, 1);
+}
+
 static Size
 left_in_lap(const Ring *ring, uint64 position)
 {

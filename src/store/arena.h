@@ -11,6 +11,7 @@
 
 extern void hc_arena_request(void);
 extern bool hc_arena_in_main(const HcEntry *entry);
+extern void hc_arena_prefetch(void);
 extern uint64 hc_arena_evicting_fills(void);
 
 /* These need hc_lock. */
