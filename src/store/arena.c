@@ -383,7 +383,11 @@ hc_arena_allocate(Size size, bool proven)
 	}
 	if (!has_room(ring, ring->tail, size, slack(ring)))
 		arena->evicting_fills++;
-	return make_room(ring, size, &work) ? take(ring, size) : NULL;
+
+	HcEntry *entry = make_room(ring, size, &work) ? take(ring, size) : NULL;
+
+	/* A reader that lost the CPU holds up the small ring long before it does the main one. */
+	return entry == NULL && is_ready(&arena->main, size) ? take(&arena->main, size) : entry;
 }
 
 /* Could entries of this many bytes be added with nothing evicted, now or by the keeper? */
