@@ -52,7 +52,7 @@ RANGE_KEYS = (
 
 KEYS = RANGE_KEYS + (
     TEXT,
-    DataType("text", "chr(65 + {n} % 2 * 32) || {n}", collation='"und-x-icu"'),
+    DataType("text", "chr(65 + {n} % 2 * 32) || {n}", collation="worldly"),
     DataType("text", EITHER_CASE, collation="caseless"),
     DataType("citext", EITHER_CASE),
     DataType("bpchar", "'c' || {n} || repeat(' ', {v} % 2)"),
@@ -80,8 +80,16 @@ PAYLOADS = (
 )
 
 DEFINITIONS = (
-    "CREATE COLLATION caseless"
-    " (provider = icu, locale = 'und-u-ks-level2', deterministic = false)",
+    """DO $$ BEGIN
+        IF EXISTS (SELECT FROM pg_collation WHERE collname = 'und-x-icu') THEN
+            CREATE COLLATION worldly FROM "und-x-icu";
+            CREATE COLLATION caseless
+                (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        ELSE
+            CREATE COLLATION worldly FROM "C";
+            CREATE COLLATION caseless FROM "C";
+        END IF;
+    END $$""",
     "CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad', 'wild')",
     "CREATE TYPE stamped AS (at timestamptz, mood mood)",
     "CREATE DOMAIN positive AS int CHECK (VALUE > 0)",
