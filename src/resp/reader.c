@@ -66,8 +66,6 @@ receive_job(void)
 		if (result == SHM_MQ_DETACHED)
 			proc_exit(0);
 
-		hc_counters_publish();
-
 		long stats_due = pgstat_report_stat(false);
 		int events = WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (stats_due > 0 ? WL_TIMEOUT : 0);
 
@@ -81,6 +79,8 @@ send_answer(const HcOutcome *outcome, const char *replies, Size len)
 {
 	shm_mq_iovec parts[] = {{(const char *) outcome, sizeof(*outcome)}, {replies, len}};
 
+	/* Whoever has the answer finds it counted. */
+	hc_counters_publish();
 	if (shm_mq_sendv(answers, parts, lengthof(parts), false, true) != SHM_MQ_SUCCESS)
 		proc_exit(0);
 }
