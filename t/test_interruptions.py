@@ -160,9 +160,12 @@ def growth(session, statements):
     )
     session.run(MEMORY)
     session.run("CALL again(50)")
-    before = session.value(MEMORY)
-    session.run("CALL again(300)")
-    return (session.value(MEMORY) - before) / 300
+    # A leak shows in every round. One of the server's hash tables doubles in only some.
+    sizes = [session.value(MEMORY)]
+    for _ in range(4):
+        session.run("CALL again(100)")
+        sizes.append(session.value(MEMORY))
+    return min(after - before for before, after in zip(sizes, sizes[1:])) / 100
 
 
 @pytest.mark.parametrize("kind", ROUNDS)
@@ -177,4 +180,5 @@ def test_dropped_tables_leave_no_more_memory_behind_than_in_the_server_itself(a,
     cached = life.format(
         "PERFORM hotcache.watch('t')", "hotcache.get_json('t', 1), hotcache.total('t_pkey')"
     )
-    assert growth(a, cached) < growth(b, plain) + 8
+    # The server's own growth is uneven. A table's description takes some thousands of bytes.
+    assert growth(a, cached) < max(growth(b, plain), 0) + 64
